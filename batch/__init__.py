@@ -1,0 +1,1 @@
+"""Builds, merges and rollbacks: everything that publishes a version."""

@@ -1,0 +1,1 @@
+"""Source rows to model rows, from snapshots and from change events alike."""

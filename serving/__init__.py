@@ -1,0 +1,1 @@
+"""Lookups over a version and the changes since."""

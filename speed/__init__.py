@@ -1,0 +1,1 @@
+"""Changes on their way from a database to the view."""

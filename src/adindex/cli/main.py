@@ -1,0 +1,33 @@
+"""The `adindex` command."""
+
+import importlib
+import pkgutil
+import sys
+
+import typer
+
+from adindex.cli import commands
+from adindex.cli.output import printable
+from adindex.core.errors import AdindexError
+
+
+def make_app() -> typer.Typer:
+    app = typer.Typer(
+        help="A real-time ad index. Start with `adindex demo`.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    for module in pkgutil.iter_modules(commands.__path__):
+        app.command()(getattr(importlib.import_module(f"{commands.__name__}.{module.name}"), module.name))
+    return app
+
+
+def main() -> None:
+    try:
+        make_app()(prog_name="adindex")
+    except (AdindexError, OSError) as error:
+        message = "\n".join(map(printable, str(error).splitlines()))
+        print(f"adindex: {message}", file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,1 @@
+"""adindex.toml."""

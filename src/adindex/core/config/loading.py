@@ -1,0 +1,119 @@
+"""Reads adindex.toml, and says what is wrong with it."""
+
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import msgspec.inspect
+
+from adindex.core.config.settings import Config
+from adindex.core.errors import InputError
+from adindex.core.model import REQUIRED_TABLES, TABLES
+from adindex.core.times import read_duration, read_zone
+
+
+def load_config(path: str | os.PathLike[str] | None = None) -> Config:
+    """Reads `path`, else ADINDEX_CONFIG, else adindex.toml in the working folder."""
+    file = Path(path or os.environ.get("ADINDEX_CONFIG") or "adindex.toml").absolute()
+    try:
+        document = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        return _read_document(_expand(document), file)
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {file}: {error.strerror}. Name the configuration with --config or "
+            "ADINDEX_CONFIG, or draft one with `adindex init`."
+        ) from None
+    except UnicodeDecodeError:
+        raise InputError(f"{file} is not UTF-8, which TOML requires. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{file} is not valid TOML: {error}.") from None
+    except msgspec.ValidationError as error:
+        raise InputError(f"{file}: {str(error).replace('$.', '')}") from None
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from None
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """The remedy for an unknown name."""
+    names = sorted(known)
+    close = difflib.get_close_matches(name.lower(), names, n=1)
+    return f"Did you mean `{close[0]}`?" if close else f"Choose from: {', '.join(names)}."
+
+
+def _read_document(document: dict[str, Any], file: Path) -> Config:
+    tables = document.setdefault("tables", {})
+    if isinstance(tables, dict):
+        for name, blocks in tables.items():
+            if name not in TABLES:
+                raise InputError(f"unknown table `{name}`. {nearest(name, TABLES)}")
+            tables[name] = blocks if isinstance(blocks, list) else [blocks]
+    _check_keys(document, msgspec.inspect.type_info(Config), "")
+    config = msgspec.convert({**document, "file": str(file)}, Config)
+    _check_values(config)
+    return config
+
+
+def _expand(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _expand(part) for key, part in value.items()}
+    if isinstance(value, list):
+        return [_expand(part) for part in value]
+    return re.sub(r"\$\{(\w+)\}", _read_variable, value) if isinstance(value, str) else value
+
+
+def _read_variable(found: re.Match[str]) -> str:
+    if found[1] not in os.environ:
+        raise InputError(f"it reads {found[0]}, which is not set. Export {found[1]} first.")
+    return os.environ[found[1]]
+
+
+def _check_keys(value: Any, expected: msgspec.inspect.Type, where: str) -> None:
+    match expected, value:
+        case msgspec.inspect.UnionType(types=choices), _:
+            for choice in choices:
+                _check_keys(value, choice, where)
+        case msgspec.inspect.ListType(item_type=item), list():
+            for part in value:
+                _check_keys(part, item, where)
+        case msgspec.inspect.DictType(value_type=item), dict():
+            for key, part in value.items():
+                _check_keys(part, item, f"{where}{key}.")
+        case msgspec.inspect.StructType(fields=fields), dict():
+            known = {field.encode_name: field.type for field in fields if where or field.name != "file"}
+            for key, part in value.items():
+                if key not in known:
+                    raise InputError(f"unknown key `{where}{key}`. {nearest(key, known)}")
+                _check_keys(part, known[key], f"{where}{key}.")
+
+
+def _check_values(config: Config) -> None:
+    for name in (*REQUIRED_TABLES, *config.tables):
+        if not config.tables.get(name):
+            raise InputError(f"the table `{name}` is not configured. Add [tables.{name}].")
+    if config.view and not config.kafka:
+        raise InputError(
+            "[view] needs [kafka], from which a lost Redis is refilled. Add [kafka], or remove [view] "
+            "to keep the view in a local file."
+        )
+    if config.shards != 1:
+        raise InputError("this release builds one shard only. Set shards = 1.")
+    if "://" in config.store:
+        raise InputError("this release keeps versions in a folder only. Set `store` to a path.")
+    settings = [
+        ("timezone", config.timezone, read_zone),
+        ("merge_every", config.merge_every, read_duration),
+        ("overlap", config.overlap, read_duration),
+    ]
+    for name, blocks in config.tables.items():
+        settings += [(f"tables.{name}.overlap", block.overlap, read_duration) for block in blocks]
+    for key, value, read in settings:
+        try:
+            if value is not None:
+                read(value)
+        except InputError as error:
+            raise InputError(f"`{key}`: {error}") from None

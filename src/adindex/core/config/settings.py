@@ -1,0 +1,47 @@
+"""The top level of adindex.toml."""
+
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, field
+
+from adindex.core.config.mysql import MysqlSettings
+from adindex.core.config.section import Section
+from adindex.core.config.server import ServerSettings
+from adindex.core.config.streams import KafkaSettings, ViewSettings
+from adindex.core.config.tables import Block, TextRules
+
+
+class Config(Section, frozen=True, kw_only=True):
+    file: str
+    """The absolute path of the file itself, which `load_config` fills in."""
+    tables: dict[str, list[Block]]
+    store: str = ".adindex"
+    timezone: str | None = None
+    merge_every: str = "5m"
+    merge_after: Annotated[int, Meta(ge=1)] = 200_000
+    shards: int = 1
+    overlap: str = "1h"
+    max_rejected: Annotated[float, Meta(ge=0, le=1)] = 0.001
+    memory_limit: str = "2GB"
+    text: TextRules = field(default_factory=TextRules)
+    server: ServerSettings = field(default_factory=ServerSettings)
+    view: ViewSettings | None = None
+    kafka: KafkaSettings | None = None
+    mysql: MysqlSettings | None = None
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.file).parent
+
+    @property
+    def store_path(self) -> Path:
+        return self.folder / Path(self.store).expanduser()
+
+    @property
+    def reads_binlog(self) -> bool:
+        if self.mysql is None:
+            return False
+        if self.mysql.binlog is None:
+            return not (self.kafka and self.kafka.topics)
+        return self.mysql.binlog

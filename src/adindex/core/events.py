@@ -1,0 +1,62 @@
+"""What sources report, before any mapping: changed rows, gaps and unreadable input."""
+
+import msgspec
+
+NO_ROW = msgspec.Raw(b"null")
+
+
+class Position(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """A place in one server's binlog. Places with different `server_id`s do not compare."""
+
+    server_id: int
+    offset: int
+    """From `binlog_offset`: where the event starts, or where the first one after a snapshot will."""
+
+
+def binlog_offset(file: str, position: int) -> int:
+    """One number that orders a binlog's places, also from file .999999 to .1000000."""
+    return int(file.rpartition(".")[2]) << 32 | position
+
+
+class Event(msgspec.Struct, array_like=True, gc=False):
+    """One changed source row. The log and the increments keep these, so that any mapping can read them."""
+
+    database: str | None
+    table: str
+    before: msgspec.Raw
+    """A JSON object, or NO_ROW. It may hold only some columns."""
+    after: msgspec.Raw
+    """The whole row as a JSON object, or NO_ROW for a delete."""
+    time: int
+    """The source's time for the change, else its arrival's."""
+    position: Position | None = None
+    dialect: str = "plain"
+    """How the values are spelled. Plain values need no knowledge of the tool that sent them."""
+    repeats: tuple[str, ...] = ()
+    """The rows (by `row_key`) for which this event is a sure repeat, and which it leaves alone."""
+
+
+def row_key(table: str, row_id: str) -> str:
+    return f"{table}:{row_id}"
+
+
+class Gap(msgspec.Struct, frozen=True):
+    """Changes up to `time` may have been missed."""
+
+    time: int
+    reason: str
+    database: str | None = None
+    table: str | None = None
+    """The source table, or None if any may be affected."""
+
+
+class Reject(msgspec.Struct, frozen=True):
+    """A snapshot row or a message that could not be used."""
+
+    table: str | None
+    id: str | None
+    reason: str
+    origin: str
+    """A file, or a topic with its partition and offset."""
+    time: int | None = None
+    excerpt: str | None = None

@@ -1,0 +1,161 @@
+"""The JSON grammar of targeting, filters and attributes."""
+
+import json
+import math
+import re
+from typing import Any
+
+import msgspec
+
+from adindex.core.errors import InputError
+
+
+class Condition(msgspec.Struct, omit_defaults=True, gc=False):
+    """What one attribute must satisfy. Every part that is set has to pass."""
+
+    any_of: list[str] | None = msgspec.field(default=None, name="in")
+    not_in: list[str] | None = None
+    min: float | None = None
+    max: float | None = None
+
+
+Rule = list[dict[str, Condition]]
+"""Alternatives, of which one has to pass. No alternatives admit everyone."""
+
+_NUMBER = re.compile(r"\s*[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?\s*")
+_OPERATORS = frozenset({"in", "not_in", "min", "max"})
+_encode = msgspec.json.Encoder(order="deterministic").encode
+decode_rule = msgspec.json.Decoder(Rule).decode
+
+
+def fold_value(value: object) -> str:
+    """The text by which a value compares, so that 31, 31.0 and "31" are one value."""
+    if isinstance(value, str):
+        return value.casefold()
+    if isinstance(value, int):
+        return str(value).lower()
+    if isinstance(value, float) and math.isfinite(value):
+        return str(int(value)) if value.is_integer() else repr(value)
+    raise InputError(f"a value must be text, a number, true or false, not {_shown(value)}")
+
+
+def number_of(folded: str) -> float:
+    """NaN, which is inside no range, if the value is not a number."""
+    return float(folded) if _NUMBER.fullmatch(folded) else math.nan
+
+
+def read_rule(value: object) -> Rule:
+    if value is None or value == "":
+        return []
+    rule = [_read_alternative(part) for part in (value if isinstance(value, list) else [value])]
+    return rule if all(rule) else []
+
+
+def read_attributes(value: object) -> dict[str, list[str]]:
+    """A user's or an ad's values by attribute. A null is no value."""
+    if not isinstance(value, dict):
+        raise InputError(f'attributes must be an object such as {{"size": ["m"]}}, not {_shown(value)}')
+    attributes: dict[str, list[str]] = {}
+    for name, values in value.items():
+        folded = attributes.setdefault(name.casefold(), [])
+        if isinstance(values, list):
+            folded += [fold_value(each) for each in values if each is not None]
+        elif values is not None:
+            folded.append(fold_value(values))
+    return attributes
+
+
+def canonical_targeting(text: str) -> str | None:
+    return canonical_json(read_rule(read_json(text)))
+
+
+def canonical_attributes(text: str) -> str | None:
+    value = read_json(text)
+    attributes = {} if value is None else read_attributes(value)
+    return canonical_json({name: sorted(set(values)) for name, values in attributes.items()})
+
+
+def canonical_requires(text: str) -> str | None:
+    names = read_json(text)
+    if names is None:
+        return None
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        raise InputError(f'expected a list of attributes such as ["city"], not {_shown(names)}')
+    return canonical_json(sorted({name.casefold() for name in names}))
+
+
+def canonical_json(value: object) -> str | None:
+    """One spelling for each meaning, so that rows compare as text. Empty is null."""
+    try:
+        return _encode(value).decode() if value else None
+    except UnicodeEncodeError:
+        raise InputError("the JSON holds half of a surrogate pair") from None
+
+
+def read_json(text: str) -> Any:
+    """Blank text, and JSON's empty string, are null."""
+    try:
+        value = _DECODER.decode(text) if text.strip() else None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"not valid JSON ({error})") from None
+    return None if value == "" else value
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    # Letting the last one win would drop a condition, and widen delivery.
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        raise ValueError("an object names one key twice")
+    return found
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)
+
+
+def _read_alternative(value: object) -> dict[str, Condition]:
+    if not isinstance(value, dict):
+        raise InputError(f'expected an object such as {{"city": ["beijing"]}}, not {_shown(value)}')
+    conditions = {name.casefold(): _read_condition(name, part) for name, part in value.items()}
+    if len(conditions) < len(value):
+        raise InputError("an attribute is named twice, in different letter case")
+    return conditions
+
+
+def _read_condition(name: str, value: object) -> Condition:
+    if not isinstance(value, dict):
+        value = {"in": value}
+    if unknown := value.keys() - _OPERATORS:
+        raise InputError(f"{_shown(name)} has {_shown(min(unknown))}; use in, not_in, min or max")
+    condition = Condition(
+        _read_values(value.get("in")),
+        _read_values(value.get("not_in")),
+        _read_bound(name, value.get("min")),
+        _read_bound(name, value.get("max")),
+    )
+    if condition == _NO_CONDITION:
+        raise InputError(f"{_shown(name)} has no condition; give it values or bounds, or leave it out")
+    return condition
+
+
+_NO_CONDITION = Condition()
+
+
+def _read_values(values: object) -> list[str] | None:
+    if values is None:
+        return None
+    return sorted(set(map(fold_value, values if isinstance(values, list) else [values])))
+
+
+def _read_bound(name: str, value: object) -> float | None:
+    if value is None:
+        return None
+    bound = number_of(fold_value(value))
+    if not math.isfinite(bound):
+        raise InputError(f"the bounds of {_shown(name)} must be numbers, not {_shown(value)}")
+    return bound
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, dict | list):
+        return "an object" if isinstance(value, dict) else "a list"
+    return json.dumps(value, default=str)[:60]

@@ -1,0 +1,1 @@
+"""The sample shop, and the tour of it."""

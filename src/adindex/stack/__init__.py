@@ -1,0 +1,1 @@
+"""Real Kafka, Redis and MariaDB on loopback, without Docker."""
