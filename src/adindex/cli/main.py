@@ -8,7 +8,9 @@ import typer
 
 from adindex.cli import commands
 from adindex.cli.output import printable
+from adindex.cli.supervisor import end_with_supervisor
 from adindex.core.errors import AdindexError
+from adindex.core.logs import without_secrets
 
 
 def make_app() -> typer.Typer:
@@ -25,9 +27,10 @@ def make_app() -> typer.Typer:
 
 
 def main() -> None:
+    end_with_supervisor()
     try:
         make_app()(prog_name="adindex")
     except (AdindexError, OSError) as error:
-        message = "\n".join(map(printable, str(error).splitlines()))
+        message = "\n".join(map(printable, without_secrets(str(error)).splitlines()))
         print(f"adindex: {message}", file=sys.stderr)
         sys.exit(1)

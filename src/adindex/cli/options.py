@@ -10,3 +10,16 @@ ConfigOption = Annotated[
     typer.Option("--config", "-c", help="The configuration. Default: ADINDEX_CONFIG, else ./adindex.toml."),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+HostOption = Annotated[
+    str, typer.Option(help="The address to bind. Beyond loopback, ADINDEX_LOOKUP_TOKEN must be set.")
+]
+PortOption = Annotated[int, typer.Option(min=0, max=65_535, help="The port to bind; 0 takes a free one.")]
+WorkersOption = Annotated[int, typer.Option(min=1, max=256, help="How many processes answer lookups.")]
+MetricsPortOption = Annotated[
+    int | None,
+    typer.Option(
+        min=1,
+        max=65_535,
+        help="Serve /metrics and /healthz on this port, at ADINDEX_METRICS_HOST (default: 127.0.0.1).",
+    ),
+]

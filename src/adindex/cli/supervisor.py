@@ -1,0 +1,118 @@
+"""Keeps adindex commands running as child processes, which never outlive their parent."""
+
+import contextlib
+import logging
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+logger = logging.getLogger(__name__)
+
+_SUPERVISED = "ADINDEX_SUPERVISED"
+_STOP_SECONDS = 10
+_FIRST_PAUSE = 0.25
+_LONGEST_PAUSE = 15.0
+_POLL_SECONDS = 0.1
+
+
+@dataclass
+class Child:
+    name: str
+    arguments: Sequence[str]
+    """What follows `adindex` on the command line."""
+    descriptors: Sequence[int] = ()
+
+
+def stop_on_signals() -> threading.Event:
+    """An event that Ctrl-C, SIGTERM or a closed terminal sets."""
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup means it
+            # In a thread, since the handler may interrupt code that holds the event's lock.
+            signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+    return stop
+
+
+def supervise(children: Sequence[Child], stop: threading.Event) -> None:
+    """Starts the children, restarts each that ends, and stops them all once `stop` is set."""
+    keepers = [_Keeper(child) for child in children]
+    try:
+        while not stop.is_set():
+            for keeper in keepers:
+                keeper.keep_running()
+            stop.wait(_POLL_SECONDS)
+    finally:
+        for keeper in keepers:
+            keeper.ask_to_stop()
+        deadline = time.monotonic() + _STOP_SECONDS
+        for keeper in keepers:
+            keeper.clear_away(deadline)
+
+
+def end_with_supervisor() -> None:
+    """In a supervised child: ends it and its own children when the supervisor goes, even by SIGKILL."""
+    if os.environ.pop(_SUPERVISED, None):
+        threading.Thread(target=_outlast_supervisor, name="lifeline", daemon=True).start()
+
+
+def _outlast_supervisor() -> None:
+    # Only the supervisor holds the other end of standard input, and it never writes.
+    os.read(0, 1)
+    os.killpg(os.getpid(), signal.SIGTERM)
+    time.sleep(_STOP_SECONDS / 2)
+    os.killpg(os.getpid(), signal.SIGKILL)
+
+
+class _Keeper:
+    def __init__(self, child: Child) -> None:
+        self._child = child
+        self._process: subprocess.Popen[bytes] | None = None
+        self._start_at = 0.0
+        self._pause = _FIRST_PAUSE
+
+    def keep_running(self) -> None:
+        now = time.monotonic()
+        if self._process is None:
+            if now >= self._start_at:
+                self._start(now)
+        elif (status := self._process.poll()) is not None:
+            self.clear_away(now)
+            if now - self._start_at > 2 * _LONGEST_PAUSE:
+                self._pause = _FIRST_PAUSE
+            logger.warning(
+                "A process ended and will be started again",
+                extra={"child": self._child.name, "status": status, "pause_seconds": self._pause},
+            )
+            self._start_at = now + self._pause
+            self._pause = min(2 * self._pause, _LONGEST_PAUSE)
+
+    def ask_to_stop(self) -> None:
+        if self._process:
+            self._process.terminate()
+
+    def clear_away(self, deadline: float) -> None:
+        if self._process is None:
+            return
+        with self._process as process:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(max(0, deadline - time.monotonic()))
+            # The whole group, so that nothing which the child started lives on.
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+        self._process = None
+
+    def _start(self, now: float) -> None:
+        self._start_at = now
+        self._process = subprocess.Popen(
+            # -P keeps a folder named like one of our imports, in the working folder, off the path.
+            [sys.executable, "-P", "-m", "adindex", *self._child.arguments],
+            stdin=subprocess.PIPE,
+            env={**os.environ, _SUPERVISED: "1"},
+            pass_fds=self._child.descriptors,
+            start_new_session=True,
+        )

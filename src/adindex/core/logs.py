@@ -1,0 +1,67 @@
+"""Structured logs on standard error: JSON lines, or plain lines on a terminal."""
+
+import json
+import logging
+import os
+import re
+import sys
+from datetime import UTC, datetime
+
+from adindex.core.errors import InputError
+
+_LEVELS = ("debug", "info", "warning", "error")
+_STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
+_URL_PASSWORD = re.compile(r"(://[^\s:/]*:)\S*@")
+_TOKEN_VARIABLES = ("ADINDEX_ADMIN_TOKEN", "ADINDEX_LOOKUP_TOKEN")
+
+
+def set_up_logs(role: str) -> None:
+    level = os.environ.get("ADINDEX_LOG_LEVEL", "info").lower()
+    if level not in _LEVELS:
+        raise InputError(f"ADINDEX_LOG_LEVEL is {level!r}. Choose from: {', '.join(_LEVELS)}.")
+    handler = logging.StreamHandler()
+    handler.setFormatter(LogFormatter(role, as_json=not sys.stderr.isatty()))
+    # Below warnings, libraries print their settings and messages, which may hold secrets.
+    logging.basicConfig(handlers=[handler], level=max(logging.WARNING, _number(level)), force=True)
+    logging.getLogger("adindex").setLevel(_number(level))
+    logging.captureWarnings(True)
+
+
+def without_secrets(text: str) -> str:
+    """The last line of defence, for messages that libraries write."""
+    for name in _TOKEN_VARIABLES:
+        if token := os.environ.get(name):
+            text = re.sub(rf"(?<!\w){re.escape(token)}(?!\w)", "***", text)
+    return _URL_PASSWORD.sub(r"\1***@", text)
+
+
+class LogFormatter(logging.Formatter):
+    """One line a record, with whatever was passed in `extra` as fields."""
+
+    def __init__(self, role: str, as_json: bool) -> None:
+        super().__init__()
+        self._role = role
+        self._as_json = as_json
+
+    def format(self, record: logging.LogRecord) -> str:
+        moment = datetime.fromtimestamp(record.created, UTC)
+        level = record.levelname.lower()
+        message = without_secrets(record.getMessage())
+        fields = {name: _plain(value) for name, value in vars(record).items() if name not in _STANDARD_FIELDS}
+        if record.exc_info:
+            fields["traceback"] = without_secrets(self.formatException(record.exc_info))
+        if self._as_json:
+            time = moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+            source = {"role": self._role, "pid": record.process, "logger": record.name}
+            return json.dumps({"time": time, "level": level, **source, "message": message, **fields})
+        pairs = "".join(f" {name}={json.dumps(value)}" for name, value in fields.items())
+        shown = message if message.isprintable() else json.dumps(message)
+        return f"{moment.astimezone():%H:%M:%S} {level:<7} {self._role:<6} {shown}{pairs}"
+
+
+def _plain(value: object) -> object:
+    return value if value is None or isinstance(value, int | float) else without_secrets(str(value))
+
+
+def _number(level: str) -> int:
+    return logging.getLevelNamesMapping()[level.upper()]

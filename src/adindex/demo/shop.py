@@ -1,0 +1,161 @@
+"""A sample shop that uses the whole model. It is the same on every run."""
+
+import json
+import random
+from datetime import date
+from decimal import Decimal
+from typing import Any
+
+from adindex.demo.catalogue import BANNER_SLOTS, CITIES, COLOURS, DEPARTMENTS, UNWANTED, Department
+from adindex.demo.schema import SOURCES
+
+Row = dict[str, Any]
+Shop = dict[str, dict[int, Row]]
+"""Source rows by table and id."""
+
+# The first rows of the shop. They outbid all others for "red dress", and live changes leave them alone.
+LEADER = 1
+RIVAL = 2
+FEATURED = (LEADER, RIVAL)
+
+_OFFICE_HOURS = [{"days": ["mon", "tue", "wed", "thu", "fri"], "from": "08:00", "to": "20:00"}]
+_AUDIENCES = (
+    {"age": {"min": 18, "max": 34}},
+    {"gender": ["female"]},
+    {"gender": ["male"], "age": {"min": 25}},
+    {"city": {"not_in": ["belfast"]}},
+)
+
+
+def make_shop() -> Shop:
+    return _ShopMaker().make()
+
+
+def draw_bid(chance: random.Random) -> Decimal:
+    return Decimal(chance.randint(20, 160)).scaleb(-2)
+
+
+def draw_quality(chance: random.Random) -> float:
+    return round(chance.uniform(0.6, 1.3), 2)
+
+
+class _ShopMaker:
+    def __init__(self) -> None:
+        self._shop: Shop = {table: {} for table in SOURCES}
+        self._chance = random.Random(7)
+
+    def make(self) -> Shop:
+        advertisers = [
+            (self._add("advertisers", name=brand, timezone="Europe/London"), brand, department)
+            for department in DEPARTMENTS
+            for brand in department.brands
+        ]
+        self._add_featured(LEADER, "Red silk wrap dress", "89.00", "2.40", quality=1.25)
+        self._add_featured(RIVAL, "Red linen summer dress", "59.00", "2.20", quality=1.0)
+        for advertiser, brand, department in advertisers:
+            for product in department.products:
+                self._add_search_campaign(advertiser, brand, department, product)
+            self._add_display_campaign(advertiser, brand, department)
+        return self._shop
+
+    def _add(self, table: str, **values: Any) -> int:
+        rows = self._shop[table]
+        row = dict.fromkeys(SOURCES[table]) | {"id": len(rows) + 1} | values
+        if "status" in row:
+            row["status"] = row["status"] or "ENABLED"
+        rows[row["id"]] = row
+        return int(row["id"])
+
+    def _sometimes(self, share: float) -> bool:
+        return self._chance.random() < share
+
+    def _add_featured(self, advertiser: int, title: str, price: str, bid: str, quality: float) -> None:
+        brand = self._shop["advertisers"][advertiser]["name"]
+        campaign = self._add("campaigns", advertiser_id=advertiser, name="Red dresses", kind="search")
+        group = self._add("ad_groups", campaign_id=campaign, name=title, default_bid=Decimal("1.00"))
+        product = self._add_product(title, brand, Decimal(price), "red", ["s", "m", "l"])
+        ad = self._add("ads", ad_group_id=group, product_id=product, headline="Free next-day delivery")
+        self._add("scores", id=ad, quality=quality)
+        self._add("keywords", ad_group_id=group, text="red dress", match_type="phrase", bid=Decimal(bid))
+        self._add("negative_keywords", campaign_id=campaign, text="cheap", match_type="phrase")
+
+    def _add_product(self, title: str, brand: str, price: Decimal, colour: str, sizes: list[str]) -> int:
+        attributes = json.dumps({"colour": colour, "size": sizes, "price": float(price)})
+        return self._add("products", title=title, brand=brand, price=price, attributes=attributes)
+
+    def _add_search_campaign(self, advertiser: int, brand: str, department: Department, product: str) -> None:
+        local = self._sometimes(0.1)
+        campaign = self._add(
+            "campaigns",
+            advertiser_id=advertiser,
+            name=f"{brand}: {product}",
+            kind="search",
+            status="PAUSED" if self._sometimes(0.05) else "ENABLED",
+            starts_at=date(2024, 1, 1),
+            ends_at=date(2024, 12, 31) if self._sometimes(0.04) else None,
+            schedule=json.dumps(_OFFICE_HOURS) if self._sometimes(0.08) else None,
+            requires='["city"]' if local else None,
+        )
+        for city in self._chance.sample(CITIES, 2 if local else 0):
+            self._add("campaign_cities", campaign_id=campaign, city=city)
+        for text in self._chance.sample(UNWANTED, 2):
+            self._add("negative_keywords", campaign_id=campaign, text=text, match_type="phrase")
+        if self._sometimes(0.03):
+            self._add("holds", campaign_id=campaign, reason="daily budget spent")
+        for colour in self._chance.sample(COLOURS, 5):
+            self._add_search_group(campaign, brand, department, colour, product)
+
+    def _add_search_group(
+        self, campaign: int, brand: str, department: Department, colour: str, product: str
+    ) -> None:
+        chance = self._chance
+        group = self._add(
+            "ad_groups",
+            campaign_id=campaign,
+            name=f"{colour} {product}",
+            default_bid=draw_bid(chance),
+            targeting=json.dumps(chance.choice(_AUDIENCES)) if self._sometimes(0.15) else None,
+        )
+        keywords = [
+            (f"{colour} {product}", "exact"),
+            (f"{colour} {product}", "phrase"),
+            (f"{brand.lower()} {product}", "broad"),
+            (product, "broad"),
+            (f"cat:{department.name}", "term"),
+        ]
+        for material in chance.sample(department.materials, 3):
+            keywords.append((f"{material} {product}", chance.choice(["phrase", "broad"])))
+            title = f"{colour} {material} {product}".capitalize()
+            price = chance.randint(*department.prices) - Decimal("0.01")
+            sizes = [size for size in department.sizes if self._sometimes(0.8)]
+            item = self._add_product(title, brand, price, colour, sizes)
+            headline = chance.choice(["New this season", "Free returns", "In stock now", "A shop favourite"])
+            ad = self._add("ads", ad_group_id=group, product_id=item, headline=headline)
+            self._add("scores", id=ad, quality=draw_quality(chance))
+            if self._sometimes(0.02):
+                self._add("holds", product_id=item, reason="out of stock")
+        for text, match_type in keywords:
+            bid = draw_bid(chance) if self._sometimes(0.8) else None
+            self._add("keywords", ad_group_id=group, text=text, match_type=match_type, bid=bid)
+        other = chance.choice([each for each in COLOURS if each != colour])
+        self._add("negative_keywords", ad_group_id=group, text=other, match_type="broad")
+
+    def _add_display_campaign(self, advertiser: int, brand: str, department: Department) -> None:
+        campaign = self._add("campaigns", advertiser_id=advertiser, name=f"{brand}: banners", kind="display")
+        own = [row["id"] for row in self._shop["products"].values() if row["brand"] == brand]
+        for audience in (None, {"interest": [department.name]}):
+            group = self._add(
+                "ad_groups",
+                campaign_id=campaign,
+                name="Interested shoppers" if audience else "Everyone",
+                default_bid=draw_bid(self._chance) + (1 if audience else 0),
+                targeting=json.dumps(audience) if audience else None,
+            )
+            for slot in BANNER_SLOTS:
+                self._add(
+                    "ads",
+                    ad_group_id=group,
+                    product_id=self._chance.choice(own),
+                    headline=f"Discover {brand}",
+                    attributes=json.dumps({"slot": slot}),
+                )
