@@ -2,7 +2,10 @@
 
 from functools import cache
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from adindex.core.model import TABLES
 
@@ -40,3 +43,20 @@ def change_schema(table: str) -> pa.Schema:
     """
     extra = [("block", pa.int32()), ("event", pa.int32()), ("server_id", pa.int64())]
     return pa.schema([*row_schema(table), *extra, ("binlog_offset", pa.int64())])
+
+
+def last_of_each_id(rows: pa.Table, turns: NDArray[np.int64]) -> pa.Table:
+    """For each id, the rows of its highest turn. A row whose id could not be read is never replaced."""
+    encoded = rows["id"].combine_chunks().dictionary_encode()
+    if len(encoded.dictionary) == len(rows):
+        return rows
+    codes = encoded.indices.to_numpy()
+    last = np.zeros(len(encoded.dictionary), np.int64)
+    np.maximum.at(last, codes, turns)
+    return rows.filter((turns == last[codes]) | pc.equal(rows["id"], "").to_numpy())
+
+
+def not_replaced(rows: pa.Table, winners: pa.Table) -> pa.Table:
+    """The rows that none of the winners takes the place of."""
+    replaced = pc.is_in(rows["id"], winners["id"].combine_chunks())
+    return rows.filter(pc.or_(pc.invert(replaced), pc.equal(rows["id"], "")))
