@@ -6,6 +6,7 @@ import msgspec
 
 from adindex.core.config.tables import Mapping
 from adindex.core.events import Gap, Position
+from adindex.core.store_reports import BuildReport, Measures
 
 FORMAT = 1
 
@@ -46,6 +47,37 @@ class StoredFile(msgspec.Struct, frozen=True):
     size: int
 
 
+class Reach(msgspec.Struct, frozen=True):
+    """How late some changes of one source table run."""
+
+    database: str | None
+    table: str
+    log_position: int
+    time: int
+    offsets: dict[int, int]
+    """In the binlog of each server."""
+
+
+class Increment(msgspec.Struct, frozen=True):
+    """A Parquet file of one source table's events, in the order of the log."""
+
+    file: StoredFile
+    events: int
+    reach: Reach
+
+
+class History(msgspec.Struct, frozen=True):
+    """What came through the view up to a version's cut, handed on from each version to the next."""
+
+    increments: list[Increment] = []
+    discarded: list[Reach] = []
+    """For each source table, the increments that are no longer kept."""
+    gaps: list[Gap] = []
+    """Closed ones too, since an older snapshot opens them again."""
+    ignored: dict[str, int] = {}
+    """By source, the time of the last event that was dropped because no table read it."""
+
+
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     version: int
@@ -60,3 +92,24 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     rows: dict[str, StoredFile]
     """A Parquet file of `row_schema` for each configured table."""
     index: dict[str, StoredFile]
+    history: History = History()
+    rejects: StoredFile | None = None
+    """The snapshots' rejected rows."""
+    builds: list[int] = []
+    """The full builds that have not been rolled back, oldest first. This version's data is the last's."""
+    restored: int | None = None
+    """The version that a rollback went back to."""
+    changes: int = 0
+    """How many events it took from the log."""
+    seconds: float = 0
+    measures: Measures = Measures()
+    report: BuildReport | None = None
+    """Only a full build has one."""
+
+    def files(self) -> dict[str, StoredFile]:
+        """Every file, by what a message calls it."""
+        files = {f"rows of {table}": file for table, file in self.rows.items()}
+        files |= {f"index file {name}": file for name, file in self.index.items()}
+        for number, increment in enumerate(self.history.increments, 1):
+            files[f"increment {number} ({increment.reach.table})"] = increment.file
+        return files | ({"rejects": self.rejects} if self.rejects else {})

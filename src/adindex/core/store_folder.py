@@ -1,0 +1,136 @@
+"""The few things that the version store asks of the place where it is kept."""
+
+import fcntl
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+
+class StoreFolder:
+    """Named files in a local folder. A reader sees each whole or not at all, and a write outlasts a crash.
+
+    Holds and locks are the kernel's, so they end with their process however it ends.
+    """
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def read(self, name: str) -> bytes:
+        return (self.root / name).read_bytes()
+
+    def names(self, folder: str) -> list[str]:
+        try:
+            return sorted(f"{folder}/{entry.name}" for entry in (self.root / folder).iterdir())
+        except FileNotFoundError:
+            return []
+
+    def put_files(self, files: dict[str, Path]) -> None:
+        """Gives synced files of the same disk these names too, replacing what had them."""
+        for name, source in files.items():
+            link = source.with_name(secrets.token_hex(8))
+            os.link(source, link)
+            link.replace(self._prepare(name))
+        for folder in {(self.root / name).parent for name in files}:
+            sync(folder)
+
+    def write(self, name: str, content: bytes) -> None:
+        with self._written(content) as source:
+            self.put_files({name: source})
+
+    def create(self, name: str, content: bytes) -> bool:
+        """Writes a file unless it exists. Of several callers, exactly one is told that it did."""
+        target = self._prepare(name)
+        with self._written(content) as source:
+            try:
+                os.link(source, target)
+            except FileExistsError:
+                return False
+        sync(target.parent)
+        return True
+
+    def delete(self, name: str) -> bool:
+        """Deletes a file or a folder, unless someone holds it. Tells whether it is gone."""
+        path = self.root / name
+        try:
+            with suppress(FileNotFoundError), _locked(path, fcntl.LOCK_EX | fcntl.LOCK_NB):
+                if path.is_dir():
+                    shutil.rmtree(path)
+                else:
+                    path.unlink()
+        except BlockingIOError:
+            return False
+        return True
+
+    @contextmanager
+    def hold(self, name: str) -> Iterator[None]:
+        """Keeps `delete` from a name. Raises FileNotFoundError if it came first."""
+        path = self.root / name
+        with _locked(path, fcntl.LOCK_SH):
+            path.stat()
+            yield
+
+    @contextmanager
+    def lock(self, name: str, *, shared: bool = False, wait: bool = True) -> Iterator[None]:
+        """Raises BlockingIOError if it would have to wait and may not."""
+        mode = (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB)
+        with _locked(self._prepare(f"locks/{name}"), mode, os.O_CREAT):
+            yield
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A folder on the store's disk. If its process is killed, `clear_scratch` removes it."""
+        while True:
+            name = f"work/{secrets.token_hex(8)}"
+            path = self._prepare(name)
+            path.mkdir()
+            held = False
+            try:
+                with self.hold(name):
+                    held = True
+                    yield path
+                return
+            except FileNotFoundError:
+                if held:  # Otherwise it was cleared in the instant before the hold.
+                    raise
+            finally:
+                shutil.rmtree(path, ignore_errors=True)
+
+    def clear_scratch(self) -> None:
+        for name in self.names("work"):
+            self.delete(name)
+
+    @contextmanager
+    def _written(self, content: bytes) -> Iterator[Path]:
+        with self.scratch() as folder:
+            path = folder / "content"
+            path.write_bytes(content)
+            sync(path)
+            yield path
+
+    def _prepare(self, name: str) -> Path:
+        path = self.root / name
+        if not path.parent.is_dir():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            sync(self.root)
+        return path
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def _locked(path: Path, mode: int, flags: int = 0) -> Iterator[None]:
+    descriptor = os.open(path, os.O_RDONLY | flags, 0o666)
+    try:
+        fcntl.flock(descriptor, mode)
+        yield
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,60 @@
+"""What a version records about its data and how it was made, for people and for metrics."""
+
+import msgspec
+
+
+class Bids(msgspec.Struct, frozen=True):
+    count: int = 0
+    median_micros: float | None = None
+
+
+class Measures(msgspec.Struct, frozen=True):
+    rows: dict[str, int] = {}
+    """By table, leaving out those that are deleted or rejected."""
+    rejected: dict[str, int] = {}
+    servable_ads: int = 0
+    """Active and not held, as is everything above them."""
+    bids: Bids = Bids()
+    """Those of active keywords together with the defaults of active ad groups."""
+    keyword_bids: Bids = Bids()
+    default_bids: Bids = Bids()
+
+
+class Check(msgspec.Struct, frozen=True):
+    name: str
+    served: float | None
+    built: float | None
+    change: str
+    limit: str
+    passed: bool
+    skipped: bool = False
+    """There was too little to judge by, so it passed whatever the change."""
+
+
+class TableReport(msgspec.Struct, frozen=True):
+    read: int
+    rejected: int
+    orphaned: int
+    bytes: int
+    seconds: float
+
+
+class Obstacle(msgspec.Struct, frozen=True):
+    """One reason why ads cannot be shown. An ad may have several."""
+
+    reason: str
+    ads: int
+    example: str
+    """The id of one of them."""
+
+
+class BuildReport(msgspec.Struct, frozen=True):
+    tables: dict[str, TableReport]
+    schema_changes: list[str]
+    showable_ads: int
+    """Servable, within their dates, and with a keyword (if for search), a bid and a quality."""
+    obstacles: list[Obstacle]
+    checks: list[Check]
+    forced: bool
+    """Published though a check failed."""
+    warnings: list[str]
