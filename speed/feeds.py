@@ -1,0 +1,30 @@
+"""The names under which the view keeps each feed's cursor and time."""
+
+from adindex.core.times import now
+
+ENDPOINT = "endpoint"
+"""Without Kafka: a count that grows with each request."""
+
+BINLOG = "binlog"
+"""The binlog reader: its heartbeats, and without Kafka a count that grows with each batch."""
+
+OWN_TOPIC = "own topic"
+"""Stands for our own topic in `ViewState.partitions`. No real topic has a space in its name."""
+
+
+def next_count(last: int | None) -> int:
+    """Follows the clock, so that no count is given out twice even if the view that held it was lost."""
+    return max((last or 0) + 1, now())
+
+
+def topic_prefix(topic: str) -> str:
+    return f"kafka:{topic}:"
+
+
+def partition_feed(topic: str, topic_id: str, partition: int) -> str:
+    """A topic that is deleted and made again has a new id, so old offsets are never taken for its own."""
+    return f"{topic_prefix(topic)}{topic_id}:{partition}"
+
+
+def heartbeat_feed(topic: str) -> str:
+    return f"heartbeat:{topic}"

@@ -1,0 +1,35 @@
+"""Finds the events that a restarted connector has sent again."""
+
+import struct
+from collections.abc import Sequence
+
+from adindex.core.events import Event
+from adindex.speed.batches import Changes, touched_rows
+from adindex.speed.view import View
+
+_STAMP = struct.Struct("<qqq")  # server_id, binlog offset, time
+
+
+def mark_repeats(events: Sequence[Event], changes: Changes, view: View) -> dict[str, bytes]:
+    """Sets each event's `repeats`, and returns the new stamps of the rows that change.
+
+    Only a sure repeat counts. A lower position alone could be a new binlog after a reset, and an earlier
+    time alone could be a statement that waited for a lock.
+    """
+    touched = [(key, events[index]) for key, index in touched_rows(changes)]
+    known = view.stamps([key for key, event in touched if event.position is not None])
+    for event in events:
+        event.repeats = ()
+    stamps: dict[str, bytes] = {}
+    for key, event in touched:
+        position = event.position
+        if position is None:
+            stamps[key] = b""
+            continue
+        if last := stamps[key] if key in stamps else known.get(key):
+            server_id, offset, time = _STAMP.unpack(last)
+            if position.offset < offset and event.time < time and position.server_id == server_id:
+                event.repeats += (key,)
+                continue
+        stamps[key] = _STAMP.pack(position.server_id, position.offset, event.time)
+    return stamps
