@@ -1,0 +1,158 @@
+"""Reads a snapshot that is a set of files."""
+
+import io
+import shutil
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+from duckdb import DuckDBPyConnection
+
+from adindex.core.config.files import FileFormat
+from adindex.core.errors import InputError
+from adindex.importer.sources.delimited import Layout, convert_delimited
+from adindex.importer.sources.locations import COMPRESSIONS, Location
+from adindex.importer.sources.partitions import partition_values
+from adindex.importer.sources.parts import Part, Snapshot, join_parts, path_literal, write_parquet
+from adindex.importer.sources.sniffing import sniff_types
+from adindex.importer.sources.spelling import respell
+from adindex.importer.sources.usage import Usage
+from adindex.importer.sql import identifier, literal
+
+_FORMATS: dict[str, FileFormat] = {
+    **dict.fromkeys((".parquet", ".parq", ".pq"), "parquet"),
+    **dict.fromkeys((".csv", ".txt"), "csv"),
+    **dict.fromkeys((".tsv", ".tab"), "tsv"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
+    ".orc": "orc",
+}
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+def format_of(path: PurePosixPath) -> FileFormat | None:
+    name = path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path
+    return _FORMATS.get(name.suffix.lower())
+
+
+def read_files(
+    location: Location,
+    files: list[PurePosixPath],
+    usage: Usage,
+    scratch: Path,
+    connection: DuckDBPyConnection,
+) -> Snapshot:
+    file_format = usage.block.file_format or _one_format(location, files)
+    parts, layouts = [], []
+    for number, path in enumerate(files):
+        target, origin = scratch / f"{number}.parquet", location.origin(path)
+        try:
+            if file_format in ("csv", "tsv"):
+                with _open_text(location, path, usage) as text:
+                    layouts.append(
+                        convert_delimited(text, target, usage, connection, tabs=file_format == "tsv")
+                    )
+            elif file_format == "jsonl":
+                with _open_text(location, path, usage) as text:
+                    if not _convert_json(text, target, connection):
+                        continue
+            elif file_format == "orc":
+                _convert_orc(location, path, target)
+            else:
+                target = _fetch_parquet(location, path, target)
+        except UnicodeError:
+            raise InputError(
+                f"{origin} is not {usage.block.encoding} text. Set `encoding` to the one it was saved in, "
+                'such as "gbk", "cp1252" or "utf-16".'
+            ) from None
+        except InputError as error:
+            raise InputError(f"{origin}: {error}") from None
+        except (OSError, pa.ArrowException, duckdb.InvalidInputException) as error:
+            reason = str(error).partition("\n")[0].replace(str(target.with_suffix(".jsonl")), origin)
+            raise InputError(
+                f"{origin} cannot be read as {file_format}: {reason.rstrip('. ')}. Export it again, or set "
+                "`file_format`."
+            ) from None
+        parts.append(Part(target, origin, location.sizes[path], _partition_columns(location, path)))
+    if not parts:
+        raise InputError("it is empty, so its columns are unknown. Export it again.")
+    snapshot = join_parts(parts, usage, connection)
+    return snapshot if file_format in ("parquet", "orc") else _as_text(snapshot, layouts, usage, connection)
+
+
+def _one_format(location: Location, files: list[PurePosixPath]) -> FileFormat:
+    examples = {format_of(path): location.origin(path) for path in files}
+    if None in examples:
+        raise InputError(
+            f"the name of {examples[None]} does not tell its format. Set `file_format` to parquet, orc, csv, "
+            "tsv or jsonl, or leave that file out with a glob."
+        )
+    if len(examples) > 1:
+        raise InputError(f"it mixes formats: {', '.join(examples.values())}. Choose one with a glob.")
+    return next(filter(None, examples))
+
+
+def _open_text(location: Location, path: PurePosixPath, usage: Usage) -> io.TextIOWrapper:
+    return io.TextIOWrapper(location.read(path), encoding=usage.block.encoding)
+
+
+def _fetch_parquet(location: Location, path: PurePosixPath, target: Path) -> Path:
+    local = Path(path)
+    if not location.is_local:
+        with (
+            location.filesystem.open_input_stream(str(path), compression=None) as remote,
+            target.open("wb") as copy,
+        ):
+            shutil.copyfileobj(remote, copy, 16 << 20)
+        local = target
+    pq.read_metadata(local)  # Fails here, where the file has its name, if it is cut short.
+    return local
+
+
+def _convert_orc(location: Location, path: PurePosixPath, target: Path) -> None:
+    from pyarrow import orc
+
+    with location.filesystem.open_input_file(str(path)) as source:
+        file = orc.ORCFile(source)
+        stripes = map(file.read_stripe, range(file.nstripes))
+        write_parquet(pa.RecordBatchReader.from_batches(file.schema, stripes), target)
+
+
+def _convert_json(text: io.TextIOWrapper, target: Path, connection: DuckDBPyConnection) -> bool:
+    """Keeps each value as text: typed, a nested object would gain its neighbours' keys. False if empty."""
+    copy = target.with_suffix(".jsonl")
+    with copy.open("w", encoding="utf-8", newline="\n") as lines:
+        lines.write(text.readline().removeprefix("\ufeff"))
+        shutil.copyfileobj(text, lines)
+    source = f"{path_literal(copy)}, format = 'newline_delimited', hive_partitioning = false"
+    found = connection.execute(
+        f"SELECT DISTINCT unnest(json_keys(json)) FROM read_json_objects({source}) ORDER BY 1"
+    )
+    keys = [key for (key,) in found.fetchall()]
+    if len({key.lower() for key in keys}) < len(keys):
+        raise InputError(
+            f"some of its keys differ only in letter case: {', '.join(keys)}. Spell each one way."
+        )
+    if keys:
+        columns = ", ".join(f"{identifier(key)}: 'VARCHAR'" for key in keys)
+        connection.execute(
+            f"COPY (FROM read_json({source}, records = true, columns = {{{columns}}})) TO {literal(str(target))}"
+        )
+    copy.unlink()
+    return bool(keys)
+
+
+def _partition_columns(location: Location, path: PurePosixPath) -> dict[str, str | None]:
+    inside = location.is_local and path.is_relative_to(location.config_folder)
+    values = partition_values(path.parent.relative_to(location.config_folder) if inside else path.parent)
+    return {key: None if value == _HIVE_NULL else value for key, value in values.items()}
+
+
+def _as_text(
+    snapshot: Snapshot, layouts: list[Layout], usage: Usage, connection: DuckDBPyConnection
+) -> Snapshot:
+    semicolons = any(layout.delimiter == ";" for layout in layouts)
+    plain = respell(snapshot, usage, connection, semicolons=semicolons)
+    hint = layouts[0].hint if layouts and not usage.block.header else ""
+    return replace(plain, untyped=True, sniffed=sniff_types(plain, connection), hint=hint)

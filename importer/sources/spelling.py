@@ -1,0 +1,134 @@
+"""Brings the numbers and dates of text files to plain spelling, and refuses to guess between two readings."""
+
+from dataclasses import replace
+
+import duckdb
+from duckdb import DuckDBPyConnection
+
+from adindex.core.errors import InputError
+from adindex.importer.sources.parts import Snapshot
+from adindex.importer.sources.usage import Usage
+from adindex.importer.sql import identifier, literal
+
+_GROUPING = r"[. \x{a0}\x{202f}]"
+_COMMA_NUMBER = rf"[-+]?(\d+|[1-9]\d{{0,2}}({_GROUPING}\d{{3}})+)(,\d+)?"
+_POINT_NUMBER = r"[-+]?(\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?"
+
+_CLOCK = r"([ T]\d{1,2}:\d\d(:\d\d(\.\d+)?)?( ?[AaPp][Mm])?)?"
+_LOCAL_DATE = (
+    r"(\d{1,2}[-./]\d{1,2}[-./](\d\d|\d{4})|\d{4}[./]\d{1,2}[./]\d{1,2}|\d{4}年\d{1,2}月\d{1,2}日"
+    rf"|\d{{1,2}}[- ][A-Za-z]{{3,9}}[- ](\d\d|\d{{4}})|[A-Za-z]{{3,9}} \d{{1,2}}, \d{{4}}){_CLOCK}"
+)
+_DAY_FORMATS = (
+    *(mark.join(order) for mark in "/.-" for order in (("%d", "%m", "%Y"), ("%m", "%d", "%Y"))),
+    *("%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y"),
+)
+_CLOCK_FORMATS = (
+    *(gap + clock for gap in " T" for clock in ("%H:%M:%S", "%H:%M", "%H:%M:%S.%f")),
+    *(" %I:%M:%S %p", " %I:%M %p"),
+)
+
+
+def respell(
+    snapshot: Snapshot, usage: Usage, connection: DuckDBPyConnection, *, semicolons: bool
+) -> Snapshot:
+    """Only columns that the mapping reads are looked at, so no other can stop a build."""
+    plain = {}
+    for name in snapshot.columns:
+        if usage.reads(name) and not usage.keeps_spelling(name):
+            column = _Column(name, snapshot.sql, connection)
+            if expression := _plain_dates(column, usage) or _plain_numbers(column, usage, semicolons):
+                plain[name] = expression
+    if not plain:
+        return snapshot
+    replacements = ", ".join(f"{expression} AS {identifier(name)}" for name, expression in plain.items())
+    return replace(snapshot, sql=f"(SELECT * REPLACE ({replacements}) FROM {snapshot.sql})")
+
+
+class _Column:
+    def __init__(self, name: str, source: str, connection: DuckDBPyConnection) -> None:
+        self.name = name
+        self.sql = identifier(name)
+        self._source = source
+        self._connection = connection
+
+    def matches(self, pattern: str) -> str:
+        return f"regexp_full_match({self.sql}, {literal(pattern)})"
+
+    def example(self, condition: str) -> str | None:
+        found = self._connection.execute(f"SELECT {self.sql} FROM {self._source} WHERE {condition} LIMIT 1")
+        return next((str(value) for (value,) in found.fetchall()), None)
+
+    def mostly(self, condition: str) -> bool:
+        query = f"SELECT 2 * count(*) FILTER ({condition}) >= count({self.sql}) FROM {self._source}"
+        return bool(self._connection.execute(query).fetchall()[0][0])
+
+
+def _plain_numbers(column: _Column, usage: Usage, semicolons: bool) -> str | None:
+    declared = usage.block.decimal_comma
+    by_comma, by_point = column.matches(_COMMA_NUMBER), column.matches(_POINT_NUMBER)
+    # Without semicolons nothing suggests that the point in 1.250 groups thousands.
+    marks = r"\d[.,\s\x{a0}\x{202f}]\d" if semicolons or declared else r"\d,\d"
+    if declared is False or not (
+        example := column.example(f"regexp_matches({column.sql}, '{marks}') AND {by_comma}")
+    ):
+        return None
+    is_number = usage.is_number(column.name)
+    if not is_number and not column.mostly(by_comma):
+        return None
+    if not declared:
+        only_comma = column.example(f"{by_comma} AND NOT {by_point}")
+        only_point = column.example(f"{by_point} AND NOT {by_comma}")
+        if only_point and not only_comma:
+            return None
+        if only_point or not (only_comma and is_number):
+            raise InputError(
+                f"the column `{column.name}` holds {only_comma or example!r}, which can be read in two ways. "
+                "Set decimal_comma = true if the file writes 1.234,5 for 1234.5, else decimal_comma = false."
+            )
+    plain = f"replace(regexp_replace({column.sql}, {literal(_GROUPING)}, '', 'g'), ',', '.')"
+    return f"CASE WHEN {by_comma} THEN {plain} ELSE {column.sql} END"
+
+
+def _plain_dates(column: _Column, usage: Usage) -> str | None:
+    local = column.matches(_LOCAL_DATE)
+    if declared := usage.block.date_format:
+        dates = _iso(column, declared)
+        try:
+            fits = not usage.is_number(column.name) and column.example(f"{dates} IS NOT NULL")
+        except duckdb.Error as error:
+            raise InputError(f'date_format = "{declared}" is not a format like "%d/%m/%Y": {error}') from None
+        if (fits or column.example(local)) and column.mostly(f"{local} OR {dates} IS NOT NULL"):
+            if misfit := column.example(f"{local} AND {dates} IS NULL"):
+                raise InputError(
+                    f'the column `{column.name}` holds {misfit!r}, which date_format = "{declared}" does not '
+                    "fit. Mend the value or the setting."
+                )
+            return f"coalesce({dates}, {column.sql})"
+        return None
+
+    example = column.example(local)
+    if not example or not column.mostly(f"{local} OR try_cast({column.sql} AS TIMESTAMP) IS NOT NULL"):
+        return None
+    fitting = [day for day in _DAY_FORMATS if not column.example(f"{local} AND {_iso(column, day)} IS NULL")]
+    if fitting and not any("%m" in day for day in fitting[1:]):
+        return f"coalesce({_iso(column, fitting[0])}, {column.sql})"
+    choices = " or ".join(f'"{day}"' for day in fitting or ("%d/%m/%Y", "%m/%d/%y"))
+    raise InputError(
+        f"the column `{column.name}` holds dates like {example!r}, whose day, month and year cannot be told "
+        f"apart for certain. Set `date_format`, such as {choices}."
+    )
+
+
+def _iso(column: _Column, day_format: str) -> str:
+    """SQL for the ISO spelling, or null. A bare day stays one, as an end date includes its whole day."""
+
+    def parsed(formats: list[str], spelling: str) -> str:
+        moment = f"try_strptime({column.sql}, [{', '.join(map(literal, formats))}])"
+        # %Y would read the 24 of 1/2/24 as the year 24.
+        return f"CASE WHEN year({moment}) >= 1000 THEN CAST({moment} AS {spelling})::VARCHAR END"
+
+    if any(code in day_format for code in ("%H", "%I", "%-H", "%-I", "%T", "%X", "%c")):
+        return parsed([day_format], "TIMESTAMPTZ" if "%z" in day_format.lower() else "TIMESTAMP")
+    with_clock = [day_format + clock for clock in _CLOCK_FORMATS]
+    return f"coalesce({parsed([day_format], 'DATE')}, {parsed(with_clock, 'TIMESTAMP')})"
