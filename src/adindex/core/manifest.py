@@ -32,6 +32,8 @@ class Cut(msgspec.Struct, frozen=True):
     cursors: Cursors
     complete_at: int
     """The last time at which the view was known to hold every change of its feeds."""
+    checkpoint: str | None = None
+    """Where the binlog reader resumes, if it writes straight to the view."""
 
 
 class Cutoff(msgspec.Struct, frozen=True):

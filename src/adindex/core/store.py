@@ -1,5 +1,6 @@
 """The version store: numbered manifests, and files named by their checksums, which versions share."""
 
+import errno
 import hashlib
 from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from adindex.core.config.settings import Config
-from adindex.core.errors import DamagedError, check_format
+from adindex.core.errors import DamagedError, InputError, check_format
 from adindex.core.manifest import FORMAT, Manifest, StoredFile
 from adindex.core.store_folder import StoreFolder, sync
 
@@ -85,17 +86,27 @@ class Store:
     def path(self, file: StoredFile) -> Path:
         return self.folder.root / _file_name(file)
 
-    def verify(self, file: StoredFile) -> None:
+    def damage(self, file: StoredFile) -> str | None:
+        """What is wrong with a file, if anything."""
         path = self.path(file)
         try:
             found = _describe(path)
+        except FileNotFoundError:
+            return f"{path} is missing."
         except OSError as error:
-            raise DamagedError(f"{path} cannot be read: {error.strerror}. {_MEND}") from None
-        if found != file:
-            raise DamagedError(
-                f"{path} is damaged: expected {file.size} bytes with checksum {file.sha256[:12]}, "
-                f"found {found.size} with {found.sha256[:12]}. {_MEND}"
-            )
+            if error.errno != errno.EIO:
+                raise
+            return f"{path} cannot be read: {error.strerror}."
+        if found == file:
+            return None
+        return (
+            f"{path} is damaged: expected {file.size} bytes with checksum {file.sha256[:12]}, "
+            f"found {found.size} with {found.sha256[:12]}."
+        )
+
+    def verify(self, file: StoredFile) -> None:
+        if damage := self.damage(file):
+            raise DamagedError(f"{damage} {_MEND}")
 
     def verify_all(self, files: Iterable[StoredFile]) -> None:
         with ThreadPoolExecutor() as threads:
@@ -150,6 +161,10 @@ class Store:
     def _missing(self, version: int) -> MissingVersionError:
         kept = ", ".join(map(str, self.versions())) or "none; run `adindex build`"
         return MissingVersionError(f"There is no version {version}. The store has: {kept}.")
+
+
+def no_version() -> InputError:
+    return InputError("There is no version yet. Run `adindex build` first.")
 
 
 def seal(paths: Iterable[Path]) -> dict[Path, StoredFile]:

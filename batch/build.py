@@ -1,0 +1,91 @@
+"""A full build: the snapshots, with the changes since laid over them."""
+
+from dataclasses import replace
+
+import msgspec
+
+from adindex.batch.checks import ChecksFailedError
+from adindex.batch.cutoffs import Cutoffs, choose_cutoff, refuse_future, refuse_stale_snapshots
+from adindex.batch.draft import Draft
+from adindex.batch.history import without_damaged
+from adindex.batch.lease import take_lease
+from adindex.batch.publishing import describe, publish
+from adindex.batch.report import Review, review_build
+from adindex.batch.retention import remove_damaged_versions
+from adindex.batch.workspace import Latest, Workspace
+from adindex.core.config.settings import Config
+from adindex.core.manifest import Cutoff, History, Manifest
+from adindex.core.progress import Progress, unwatched
+from adindex.importer.snapshots import Imported, import_snapshots
+
+_BUILDS_REMEMBERED = 100
+
+
+def build(
+    config: Config, *, as_of: int | None = None, force: bool = False, progress: Progress = unwatched
+) -> Manifest:
+    """Publishes a full version. Raises RefusedError, with what is served untouched, if it is not safe."""
+    refuse_future(as_of, "--as-of")
+    with Workspace(config, progress) as work:
+        work.view.state()  # Better to find the view down now than after a long import.
+        imported = import_snapshots(config, work.new_folder(), as_of, progress)
+        read_latest = work.latest if force else work.latest_once_refilled
+        latest = read_latest(building=True)
+        cutoffs = _choose_cutoffs(config, imported, as_of, latest)
+        refuse_stale_snapshots(imported.mapping, cutoffs, latest.history, force)
+        draft = Draft(work, imported.mapping, cutoffs, imported.rows)
+        draft.rejects = imported.rejects
+        while not (published := _attempt(work, latest, draft, imported, force)):
+            take_lease(work)
+            latest = read_latest(building=True)
+        return published
+
+
+def _attempt(
+    work: Workspace, latest: Latest, draft: Draft, imported: Imported, force: bool
+) -> Manifest | None:
+    history = without_damaged(work.store, latest.history, draft.needs)
+    lost_increments = history != latest.history
+    latest = replace(latest, history=history)
+    won = draft.catch_up(latest)
+    review = review_build(work, latest, draft, imported)
+    if review.report.forced and not force:
+        raise _refuse(work, latest, draft, review)
+    draft.update_index(won)
+    builds = [*(latest.manifest.builds if latest.manifest else []), latest.version + 1][-_BUILDS_REMEMBERED:]
+    manifest = describe(work, latest, draft, "full", builds, review.measures, report=review.report)
+    published = publish(work, latest, draft, manifest)
+    if published and (review.found_damage or lost_increments):
+        work.release_versions()
+        remove_damaged_versions(work.store, published)
+    return published
+
+
+def _choose_cutoffs(config: Config, imported: Imported, as_of: int | None, latest: Latest) -> Cutoffs:
+    cutoffs: Cutoffs = {}
+    for table, blocks in imported.mapping.tables.items():
+        cutoffs[table] = []
+        for mapped, snapshot in zip(blocks, imported.snapshots[table], strict=True):
+            taken = Cutoff(as_of=snapshot.as_of if as_of is None else as_of, position=snapshot.position)
+            if mapped.block.snapshot is None and as_of is None:
+                taken = _accepted_earlier(latest.manifest, table)
+            cutoffs[table].append(choose_cutoff(config, table, mapped.block, taken, latest.history))
+    return cutoffs
+
+
+def _accepted_earlier(manifest: Manifest | None, table: str) -> Cutoff:
+    """A source with no snapshot keeps the --as-of with which its gaps were once accepted."""
+    if manifest and table in manifest.cutoffs:
+        for mapped, cutoff in zip(manifest.mapping.tables[table], manifest.cutoffs[table], strict=True):
+            if mapped.block.snapshot is None:
+                return cutoff
+    return Cutoff()
+
+
+def _refuse(work: Workspace, latest: Latest, draft: Draft, review: Review) -> ChecksFailedError:
+    report = msgspec.structs.replace(review.report, forced=False)
+    described = describe(work, latest, draft, "full", [], review.measures, report=report)
+    refused = msgspec.structs.replace(described, version=0, history=History())
+    work.store.keep_refused(refused, draft.new_files)
+    work.store.remove([])  # Frees the files of the build that was refused before it.
+    return ChecksFailedError(refused, report)

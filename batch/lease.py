@@ -1,0 +1,34 @@
+"""The lease with which a rebuild that lost the race to publish makes merges wait for it."""
+
+import secrets
+import time
+from contextlib import suppress
+
+from adindex.batch.workspace import Workspace
+from adindex.core.store import Store
+from adindex.core.times import SECOND, now
+
+_LEAST_SECONDS = 30
+
+
+def take_lease(work: Workspace) -> None:
+    """It ends with the work or its process, and by itself, so that a frozen build cannot stop merges."""
+    # Catching up takes less time than the work so far did.
+    seconds = _LEAST_SECONDS + time.monotonic() - work.started
+    name = f"leases/{now() + round(seconds * SECOND)}-{secrets.token_hex(4)}"
+    folder = work.store.folder
+    folder.write(name, b"")
+    work.resources.callback(folder.delete, name)
+    with suppress(FileNotFoundError):  # A merge took it for abandoned; the next loss takes another.
+        work.resources.enter_context(folder.hold(name))
+
+
+def is_leased(store: Store) -> bool:
+    held = (name for name in store.folder.names("leases") if not store.folder.delete(name))
+    return any(int(name.removeprefix("leases/").partition("-")[0]) > now() for name in held)
+
+
+def wait_for_leases(work: Workspace) -> None:
+    while is_leased(work.store):
+        work.progress("Waiting for a rebuild to publish", 0, 1)
+        time.sleep(0.1)

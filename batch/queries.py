@@ -1,0 +1,51 @@
+"""SQL over files of mapped rows."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+
+from adindex.core.config.settings import Config
+from adindex.core.errors import UnavailableError
+from adindex.core.model import TABLES
+from adindex.core.rows import row_schema
+from adindex.core.store import Store
+from adindex.importer.sql import literal
+
+Rows = dict[str, Path]
+"""A Parquet file of `row_schema` for each configured table."""
+
+_SQL_TYPES = {"bool": "BOOLEAN", "int64": "BIGINT", "double": "DOUBLE", "string": "VARCHAR"}
+
+
+@contextmanager
+def connect(config: Config) -> Iterator[duckdb.DuckDBPyConnection]:
+    with Store(config).folder.scratch() as spill:
+        settings: dict[str, str | bool | int | float | list[str]] = {
+            "memory_limit": config.memory_limit,
+            "temp_directory": str(spill),
+            "autoinstall_known_extensions": False,
+        }
+        with duckdb.connect(config=settings) as connection:
+            connection.execute("SET enable_progress_bar = false")
+            try:
+                yield connection
+            except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
+                cause = str(error).splitlines()[0]
+                raise UnavailableError(f"{cause} Check the store's disk and `memory_limit`.") from None
+
+
+def live_rows(rows: Rows, table: str) -> str:
+    """A subquery for a table without its tombstones. One that is not configured is empty."""
+    if table in rows:
+        # DuckDB reads a path as a glob, in which brackets make a character stand for itself.
+        path = "".join(f"[{letter}]" if letter in "[*?" else letter for letter in str(rows[table]))
+        return f"(FROM read_parquet({literal(path)}, hive_partitioning = false) WHERE NOT deleted)"
+    columns = (f'NULL::{_SQL_TYPES[str(field.type)]} AS "{field.name}"' for field in row_schema(table))
+    return f"(SELECT {', '.join(columns)} LIMIT 0)"
+
+
+def define_tables(connection: duckdb.DuckDBPyConnection, rows: Rows) -> None:
+    for table in TABLES:
+        connection.execute(f"CREATE VIEW {table} AS {live_rows(rows, table)}")

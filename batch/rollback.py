@@ -1,0 +1,66 @@
+"""A rollback: an older version's data and mapping, plus every change since."""
+
+from dataclasses import replace
+
+import msgspec
+
+from adindex.batch.census import measure
+from adindex.batch.cutoffs import ignored_as_gaps, latest_gaps, open_gaps
+from adindex.batch.draft import Draft
+from adindex.batch.lease import take_lease
+from adindex.batch.publishing import describe, publish
+from adindex.batch.workspace import Latest, Workspace
+from adindex.core.config.settings import Config
+from adindex.core.errors import InputError, RefusedError
+from adindex.core.manifest import Manifest
+from adindex.core.progress import Progress, unwatched
+from adindex.core.store import Store, no_version
+
+
+def rollback(config: Config, version: int | None = None, progress: Progress = unwatched) -> Manifest:
+    """By default, goes back to the previous full build that was not itself rolled back."""
+    with Workspace(config, progress) as work:
+        target = work.hold(choose_target(work.store, version))
+        draft = Draft.of_version(work, target)
+        while True:
+            latest = _as_seen_from(target, work.latest_once_refilled())
+            draft.update_index(draft.catch_up(latest))
+            measures = measure(config, draft.rows, draft.mapping.timezone)
+            manifest = describe(
+                work, latest, draft, "rollback", target.builds, measures, restored=target.version
+            )
+            if published := publish(work, latest, draft, manifest):
+                return published
+            take_lease(work)
+
+
+def choose_target(store: Store, version: int | None) -> int:
+    current = store.current()
+    if current is None:
+        raise no_version()
+    if version == current.version:
+        raise InputError(f"Version {version} is the current one. Name an older one from `adindex versions`.")
+    if version is not None:
+        return store.manifest(version).version
+    if len(current.builds) < 2 or current.builds[-2] not in store.versions():
+        raise InputError(
+            "No earlier full build is left to go back to. Name a version from `adindex versions`, "
+            "or build from a good snapshot."
+        )
+    return current.builds[-2]
+
+
+def _as_seen_from(target: Manifest, latest: Latest) -> Latest:
+    history = latest.history
+    for reach in history.discarded:
+        if reach.log_position > target.cut.mark.position:
+            raise RefusedError(
+                f"Some changes of {reach.table} since version {target.version} are no longer kept, so going "
+                "back to it would undo them. Choose a later version, or build from a good snapshot."
+            )
+    # The older mapping may read a table whose changes were ignored under a newer one.
+    since = {name: time for name, time in history.ignored.items() if target.history.ignored.get(name) != time}
+    missed = open_gaps(ignored_as_gaps(since), target.mapping, target.cutoffs)
+    return replace(
+        latest, history=msgspec.structs.replace(history, gaps=latest_gaps([*history.gaps, *missed]))
+    )

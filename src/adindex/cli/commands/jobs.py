@@ -1,0 +1,13 @@
+from adindex.cli.options import ConfigOption, MetricsPortOption
+from adindex.cli.roles import run_role
+from adindex.core.config.loading import load_config
+
+
+def jobs(config: ConfigOption = None, metrics_port: MetricsPortOption = None) -> None:
+    """Merge periodically, rebuild on schedule, and run queued rebuilds, merges and rollbacks.
+
+    Example: adindex jobs --metrics-port 9103
+    """
+    from adindex.batch.scheduler import run_jobs
+
+    run_role("jobs", load_config(config), run_jobs, metrics_port)

@@ -1,0 +1,36 @@
+from typing import Annotated
+
+import typer
+
+from adindex.cli.options import ConfigOption, JsonOption
+from adindex.cli.output import print_json, printable
+from adindex.cli.progress_bars import progress_bars
+from adindex.core.config.loading import load_config
+from adindex.core.errors import DamagedError
+
+
+def verify(
+    version: Annotated[int | None, typer.Argument(min=1, help="Default: all that are kept.")] = None,
+    config: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Check every stored file against its checksum.
+
+    Example: adindex verify 12
+    """
+    from adindex.batch.verify import verify as verify_versions
+
+    with progress_bars() as progress:
+        verdicts = verify_versions(load_config(config), version, progress)
+    if as_json:
+        print_json(verdicts)
+    else:
+        for verdict in verdicts:
+            sound = f"ok, {verdict.files} files, {verdict.bytes:,} bytes"
+            for line in verdict.problems or [sound]:
+                print(printable(f"Version {verdict.version}: {line}"))
+    if damaged := [str(verdict.version) for verdict in verdicts if verdict.problems]:
+        raise DamagedError(
+            f"Damaged version(s): {', '.join(damaged)}. Servers do not load them. If the current one is "
+            "among them, `adindex build` mends the store; retention removes older ones in time."
+        )
