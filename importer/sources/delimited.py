@@ -8,7 +8,6 @@ import csv
 import io
 import itertools
 import re
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,8 +21,8 @@ from adindex.importer.sources.usage import Usage
 from adindex.importer.sql import identifier, literal
 
 _HEAD_LINES = 200
-_MAX_LINE_BYTES = 2_000_000
 _BLANKS = " \t\u00a0\u3000"
+_SPACES_ONLY = re.compile(rf"\n[{_BLANKS}]+(?=\n|\Z)")
 
 
 @dataclass(frozen=True)
@@ -55,8 +54,13 @@ def convert_delimited(
     layout = Layout(delimiter, _column_names(names, usage), above + header_end)
 
     with copy.open("w", encoding="utf-8", newline="\n") as rows:
-        rows.writelines(head[header_end:])
-        shutil.copyfileobj(text, rows)
+        lines = "".join(head[header_end:])
+        while lines := lines + text.read(1 << 20) + text.readline():
+            rows.write(_SPACES_ONLY.sub("\n", "\n" + lines)[1:])
+            lines = ""
+        # DuckDB can silently drop all that follows a quote which is still open at the end of the file.
+        # Here such a quote meets another, which is an error. Otherwise this is one more empty row.
+        rows.write(f"\n{settings.quote}\u00a0{settings.quote}{delimiter * (len(names) - 1)}\n")
     _write_rows(copy, target, layout, settings, connection)
     copy.unlink()
     return layout
@@ -77,7 +81,9 @@ def _sniff_delimiter(
         found = connection.execute(f"SELECT Delimiter FROM sniff_csv({path_literal(sample)}, {options})")
     except duckdb.InvalidInputException:
         return ","
-    return str(found.fetchall()[0][0])
+    delimiter = str(found.fetchall()[0][0])
+    # A broken line makes it choose a delimiter that is nowhere in the file, and one column.
+    return delimiter if any(delimiter in line for line in head) else ","
 
 
 def _read_header(head: list[str], delimiter: str, settings: FileSettings) -> tuple[list[str], int]:
@@ -128,28 +134,26 @@ def _write_rows(
     scan = (
         f"read_csv({path_literal(copy)}, auto_detect = false, header = false, columns = {{{types}}}, "
         f"delim = {literal(layout.delimiter)}, {_dialect(settings)}, new_line = '\\n', strict_mode = true, "
-        f"nullstr = {literal(settings.null_text)}, allow_quoted_nulls = false, hive_partitioning = false, "
-        f"max_line_size = {_MAX_LINE_BYTES}, store_rejects = true)"
+        f"nullstr = {literal(settings.null_text)}, allow_quoted_nulls = false, hive_partitioning = false)"
     )
     rows = f"SELECT {', '.join(f'{cell} AS {name}' for name, cell in cells.items())} FROM {scan}"
-    connection.execute(
-        f"COPY (FROM ({rows}) WHERE coalesce({', '.join(cells)}) IS NOT NULL) TO {literal(str(target))}"
-    )
-    broken = connection.execute(
-        "SELECT line, error_type, csv_line FROM reject_errors WHERE trim(csv_line, ?) != '' ORDER BY line LIMIT 1",
-        [f"{_BLANKS}\n{layout.delimiter}"],
-    ).fetchone()
-    connection.execute("DROP TABLE reject_errors; DROP TABLE reject_scans")
-    if broken:
-        raise InputError(_explain_broken_line(layout, *broken))
+    filled = f"FROM ({rows}) WHERE coalesce({', '.join(cells)}) IS NOT NULL"
+    try:
+        connection.execute(f"COPY ({filled}) TO {literal(str(target))}")
+    except duckdb.InvalidInputException as error:
+        raise InputError(_explain_broken_line(str(error), layout)) from None
 
 
-def _explain_broken_line(layout: Layout, line: int, kind: str, text: str) -> str:
-    header = f"the {len(layout.names)} of its header"
-    problems = {
-        "MISSING COLUMNS": f"has fewer cells than {header}",
-        "TOO MANY COLUMNS": f"has more cells than {header}",
-        "UNQUOTED VALUE": 'has a quote that does not close its cell (if quotes are text, set quote = "")',
-    }
-    problem = problems.get(kind, f"cannot be read ({kind.lower()})")
-    return f"line {layout.lines_above_data + line} {problem}: {text.strip()[:100]!r}. Mend that line. {layout.hint}"
+def _explain_broken_line(error: str, layout: Layout) -> str:
+    found = re.search(r"on Line: (\d+)\nOriginal Line:\s*(.{0,100})", error)
+    if not found:
+        return f"{error.splitlines()[0]}. {layout.hint}"
+    if cells := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", error):
+        amount = "more" if int(cells[2]) > int(cells[1]) else "fewer"
+        problem = f"has {amount} cells than the {cells[1]} of the header"
+    elif "unterminated quote" in error:
+        problem = 'has a quote that does not close its cell (if quotes are text, set quote = "")'
+    else:
+        problem = "is too long or is not text"
+    line = layout.lines_above_data + int(found[1])
+    return f"line {line} {problem}: {found[2]!r}. Mend that line. {layout.hint}"

@@ -136,9 +136,8 @@ def _convert_json(text: io.TextIOWrapper, target: Path, connection: DuckDBPyConn
         )
     if keys:
         columns = ", ".join(f"{identifier(key)}: 'VARCHAR'" for key in keys)
-        connection.execute(
-            f"COPY (FROM read_json({source}, records = true, columns = {{{columns}}})) TO {literal(str(target))}"
-        )
+        rows = f"FROM read_json({source}, records = true, columns = {{{columns}}})"
+        connection.execute(f"COPY ({rows}) TO {literal(str(target))}")
     copy.unlink()
     return bool(keys)
 

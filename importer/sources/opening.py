@@ -81,10 +81,8 @@ class Snapshots:
 
     def _dump_once(self) -> "Dump":
         """All tables come from one transaction, so that they share one binlog position."""
-        from adindex.importer.mysql import dump_tables
+        from adindex.importer.mysql import dump_tables, mysql_settings
 
-        if self._config.mysql is None:
-            raise InputError('snapshot = "mysql" needs a [mysql] section with its `url`.')
         with self._dump_lock:
             if self._dump is None:
                 names = dict.fromkeys(
@@ -95,7 +93,7 @@ class Snapshots:
                     for name in _mysql_tables(table, block)
                 )
                 folder = Path(tempfile.mkdtemp(dir=self._scratch))
-                self._dump = dump_tables(self._config.mysql, list(names), folder)
+                self._dump = dump_tables(mysql_settings(self._config), list(names), folder)
             return self._dump
 
 

@@ -104,7 +104,7 @@ def choose_files(
 def _check_none_is_hollow(location: Location, newer: set[PurePosixPath], files: list[PurePosixPath]) -> None:
     if hollow := newer - {folder for path in files for folder in path.parents}:
         raise InputError(
-            f"{location.origin(max(hollow))} has a _SUCCESS marker and no data. Export it again, or remove it."
+            f"{location.origin(max(hollow))} has _SUCCESS and no data. Export it again, or remove it."
         )
 
 

@@ -64,7 +64,8 @@ def join_parts(parts: list[Part], usage: Usage, connection: DuckDBPyConnection) 
     keys = sorted({key for part in parts for key in part.partition} - stored)
     rows = ", ".join(_label(part, keys) for part in parts)
     names = ", ".join(map(identifier, ["__file", ORIGIN, *keys]))
-    sql = f"(SELECT * EXCLUDE (__file) FROM {_scan(parts)} JOIN (VALUES {rows}) AS labels({names}) USING (__file))"
+    labels = f"(VALUES {rows}) AS labels({names})"
+    sql = f"(SELECT * EXCLUDE (__file) FROM {_scan(parts)} JOIN {labels} USING (__file))"
     columns = _describe(sql, connection) if len(parts) > 1 or keys else schemas[0]
     return Snapshot(sql, columns, [part.origin for part in parts], sum(part.size for part in parts))
 

@@ -1,0 +1,68 @@
+"""What ad systems call their tables and columns. In each list the likeliest name comes first."""
+
+import re
+
+NOUNS = {
+    "advertisers": ("advertiser", "account", "customer", "client", "seller", "merchant", "shop", "org",
+                    "organization", "profile", "user"),
+    "campaigns": ("campaign", "plan"),
+    "ad_groups": ("adgroup", "group", "unit", "adset", "lineitem"),
+    "ads": ("ad", "creative", "banner"),
+    "items": ("item", "product", "creative", "sku", "asin"),
+    "keywords": ("keyword", "bidword", "word", "criterion", "criteria"),
+    "negative_keywords": ("keyword", "word", "negative"),
+    "criteria": ("criterion", "criteria", "targeting", "target"),
+    "scores": ("score", "quality"),
+    "holds": ("hold", "stop", "suspension"),
+}  # fmt: skip
+
+COLUMNS = {
+    "text": ("keyword_text", "keyword", "bidword", "word", "phrase"),
+    "match_type": ("keyword_match_type", "match", "match_mode"),
+    "bid_micros": ("cpc_bid_micros", "bid", "bid_amount", "bid_price", "max_cpc", "cpc", "price",
+                   "bid_cents"),
+    "default_bid_micros": ("cpc_bid_micros", "bid_micros", "default_bid", "default_cpc_bid_amount",
+                           "default_cpc", "default_price", "max_cpc", "bid", "default_bid_cents"),
+    "timezone": ("time_zone", "tz"),
+    "kind": ("advertising_channel_type", "channel", "campaign_type"),
+    "starts_at": ("start_time", "start_date", "start_at", "begin_time", "begin_date", "activate_time"),
+    "ends_at": ("end_time", "end_date", "end_at", "expire_time"),
+    "expires_at": ("expire_time", "until", "end_time"),
+    "quality": ("quality_score", "score", "qscore"),
+    "attribute": ("dimension", "target_type"),
+    "value": ("target_value",),
+    "negative": ("is_negative", "excluded", "exclude"),
+}  # fmt: skip
+
+SWITCHES = ("active", "is_active", "enabled", "is_enabled")
+DELETED = ("deleted", "is_deleted", "_fivetran_deleted")
+MODIFIED = (
+    "updated_at",
+    "modified_at",
+    "modification_time",
+    "last_updated_date",
+    "update_time",
+    "gmt_modified",
+)
+PAYLOAD = ("title", "headline", "name", "description", "url", "final_url", "final_urls", "landing_url",
+           "display_url", "image", "image_url")  # fmt: skip
+ON = ("ENABLED", "ACTIVE", "RUNNING", "ONLINE", "ON", "LIVE", "TRUE", "1")
+OFF = ("PAUSED", "DISABLED", "REMOVED", "DELETED", "ARCHIVED")
+
+_FILLERS = {"history", "data", "table", "snapshot", "export", "info", "list", "all", "df", "di", "full"}
+
+
+def words(name: str) -> list[str]:
+    """`dim_AdGroups_history` gives dim, ad, group."""
+    found = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    return [word.removesuffix("s") for word in found if word not in _FILLERS]
+
+
+def tables_named_like(name: str) -> list[str]:
+    """Goes by the last word: `campaign_keywords` holds keywords, and `keyword_report` does not."""
+    found = words(name)
+    endings = {"".join(found[-1:]), "".join(found[-2:])} - {""}
+    if "lineitem" in endings:
+        return ["ad_groups"]
+    unlikely = "keywords" if any(word.startswith("neg") for word in found) else "negative_keywords"
+    return [table for table, nouns in NOUNS.items() if endings & set(nouns) and table != unlikely]
