@@ -9,6 +9,8 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import Raw
+from msgspec.structs import replace
 
 from adindex.core.errors import DamagedError, check_format
 from adindex.core.events import Event, Gap, row_key
@@ -18,6 +20,9 @@ from adindex.core.rows import change_schema
 from adindex.importer.mapper import Mapper
 
 FORMAT = 1
+
+_NIL = Raw(msgspec.msgpack.encode(None))
+_decode_parts = msgspec.msgpack.Decoder(list[tuple[Event, bytes, bytes]]).decode
 
 Changes = dict[str, pa.Table]
 """By table, in `change_schema`."""
@@ -70,13 +75,17 @@ def decode_batch(encoded: bytes) -> Batch:
 
 
 def pack_events(events: Sequence[Event]) -> bytes:
-    return bytes(cramjam.lz4.compress_block(msgspec.json.encode(events))) if events else b""
+    """The rows go as plain bytes, so that no JSON, however deeply nested, can make a batch unreadable."""
+    parts = [
+        (replace(event, before=_NIL, after=_NIL), memoryview(event.before), memoryview(event.after))
+        for event in events
+    ]
+    return bytes(cramjam.lz4.compress_block(msgspec.msgpack.encode(parts))) if parts else b""
 
 
 def unpack_events(packed: bytes) -> list[Event]:
-    if not packed:
-        return []
-    return msgspec.json.decode(bytes(cramjam.lz4.decompress_block(packed)), type=list[Event])
+    parts = _decode_parts(bytes(cramjam.lz4.decompress_block(packed))) if packed else []
+    return [replace(event, before=Raw(before), after=Raw(after)) for event, before, after in parts]
 
 
 def changes_of(batches: Iterable[Batch], mapper: Mapper) -> Changes:

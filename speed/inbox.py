@@ -98,7 +98,8 @@ class _ToKafka:
         return Intake(self._rules.get())
 
     def deliver(self, message: Message, intake: Intake) -> Cursors:
-        return self._topic.send(Parcel(events=message.events, gaps=message.gaps, notes=message.notes))
+        feed = self._topic.feed()
+        return {feed: self._topic.send(Parcel(events=message.events, gaps=message.gaps, notes=message.notes))}
 
     def close(self) -> None:
         self._topic.close()

@@ -1,8 +1,9 @@
 """What the endpoint and the binlog reader send: events that have already been read."""
 
+import cramjam
 import msgspec
 
-from adindex.core.errors import check_format
+from adindex.core.errors import InputError, check_format
 from adindex.core.events import Event, Gap
 from adindex.speed.batches import pack_events, unpack_events
 
@@ -40,9 +41,12 @@ def encode_parcel(parcel: Parcel) -> bytes:
 
 
 def decode_parcel(encoded: bytes) -> Parcel:
-    """Raises msgspec.DecodeError for junk, and DamagedError for a parcel from a later release."""
-    envelope = msgspec.msgpack.decode(encoded, type=_Envelope)
-    check_format("A message in adindex's own topic", envelope.format, FORMAT)
-    parcel = msgspec.msgpack.decode(envelope.parcel, type=Parcel)
-    parcel.events = unpack_events(envelope.events)
+    """Raises InputError for junk, and DamagedError for a later format, which must not be skipped."""
+    try:
+        envelope = msgspec.msgpack.decode(encoded, type=_Envelope)
+        check_format("A message in adindex's own topic", envelope.format, FORMAT)
+        parcel = msgspec.msgpack.decode(envelope.parcel, type=Parcel)
+        parcel.events = unpack_events(envelope.events)
+    except (msgspec.DecodeError, UnicodeError, RecursionError, cramjam.DecompressionError):
+        raise InputError("adindex did not write this. A connector needs a topic of its own.") from None
     return parcel

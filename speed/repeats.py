@@ -1,16 +1,13 @@
 """Finds the events that a restarted connector has sent again."""
 
-import struct
 from collections.abc import Sequence
 
 from adindex.core.events import Event
 from adindex.speed.batches import Changes, touched_rows
 from adindex.speed.view import View
 
-_STAMP = struct.Struct("<qqq")  # server_id, binlog offset, time
 
-
-def mark_repeats(events: Sequence[Event], changes: Changes, view: View) -> dict[str, bytes]:
+def mark_repeats(events: Sequence[Event], changes: Changes, view: View) -> dict[str, str]:
     """Sets each event's `repeats`, and returns the new stamps of the rows that change.
 
     Only a sure repeat counts. A lower position alone could be a new binlog after a reset, and an earlier
@@ -20,16 +17,16 @@ def mark_repeats(events: Sequence[Event], changes: Changes, view: View) -> dict[
     known = view.stamps([key for key, event in touched if event.position is not None])
     for event in events:
         event.repeats = ()
-    stamps: dict[str, bytes] = {}
+    stamps: dict[str, str] = {}
     for key, event in touched:
         position = event.position
         if position is None:
-            stamps[key] = b""
+            stamps[key] = ""
             continue
         if last := stamps[key] if key in stamps else known.get(key):
-            server_id, offset, time = _STAMP.unpack(last)
+            server_id, offset, time = map(int, last.split())
             if position.offset < offset and event.time < time and position.server_id == server_id:
                 event.repeats += (key,)
                 continue
-        stamps[key] = _STAMP.pack(position.server_id, position.offset, event.time)
+        stamps[key] = f"{position.server_id} {position.offset} {event.time}"
     return stamps

@@ -73,8 +73,8 @@ class Write(msgspec.Struct, kw_only=True):
     batch: bytes | None = None
     """With none, the cursors and times move and the log does not grow."""
     events: int = 0
-    stamps: dict[str, bytes] = {}
-    """By `row_key`: the row's last event, as `speed.repeats` packs it. An empty one is forgotten."""
+    stamps: dict[str, str] = {}
+    """By `row_key`: the row's last event, as `speed.repeats` writes it. An empty one is forgotten."""
     complete_at: dict[str, int] = {}
     partitions: dict[str, list[str]] = {}
     rejects: list[Reject] = []
@@ -118,7 +118,7 @@ class View(Protocol):
     def backlog(self, after: Mark) -> Backlog:
         """How much follows a mark, without reading it. Raises MarkLostError."""
 
-    def stamps(self, keys: Sequence[str]) -> dict[str, bytes]:
+    def stamps(self, keys: Sequence[str]) -> dict[str, str]:
         """The last events of those rows that have one."""
 
     def append(self, write: Write) -> None:

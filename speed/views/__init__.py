@@ -13,7 +13,7 @@ def open_view(config: Config) -> View:
         return SqliteView(sqlite_path(config))
     from adindex.speed.views.redis import RedisView  # slow to import, and often not needed
 
-    return RedisView(config)
+    return RedisView(config, config.view)
 
 
 def sqlite_path(config: Config) -> Path:

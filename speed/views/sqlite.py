@@ -36,7 +36,7 @@ pragma journal_mode = wal;
 begin immediate;
 create table state (id integer primary key, state blob not null);
 create table log (position integer primary key, nonce text, events integer, bytes integer, batch blob);
-create table stamps (key text primary key, stamp blob, position integer) without rowid;
+create table stamps (key text primary key, stamp text, position integer) without rowid;
 create table rejects (id integer primary key, record blob);
 create table notes (id integer primary key, record blob);
 create table counters (name text primary key, count integer);
@@ -82,7 +82,7 @@ class SqliteView:
                 raise mark_lost(after)
             return Backlog(last.events - first.events, last.bytes - first.bytes)
 
-    def stamps(self, keys: Sequence[str]) -> dict[str, bytes]:
+    def stamps(self, keys: Sequence[str]) -> dict[str, str]:
         with self._connection() as db:
             query = "select key, stamp from stamps where key in (select value from json_each(?))"
             return dict(db.execute(query, (msgspec.json.encode(keys).decode(),)))
@@ -123,7 +123,10 @@ class SqliteView:
             db.execute("delete from stamps")
             db.execute("insert into log values (?, ?, 0, 0, null)", (cut.mark.position, cut.mark.nonce))
             head = cut.mark if batch is None else _add_entry(db, batch, 0)
-            _save_state(db, ViewState(head, cut.cursors, {}, reset_at=reset_time(cut)))
+            _save_state(
+                db,
+                ViewState(head, cut.cursors, {}, reset_time(cut), checkpoint=cut.checkpoint),
+            )
 
     def rejects(self, limit: int) -> list[Reject]:
         return [msgspec.json.decode(record, type=Reject) for record in self._records("rejects", limit)]
@@ -235,7 +238,7 @@ def _add_entry(db: sqlite3.Connection, batch: bytes, events: int) -> Mark:
     return mark
 
 
-def _save_stamps(db: sqlite3.Connection, stamps: dict[str, bytes], position: int) -> None:
+def _save_stamps(db: sqlite3.Connection, stamps: dict[str, str], position: int) -> None:
     kept = [(key, stamp, position) for key, stamp in stamps.items() if stamp]
     db.executemany("replace into stamps values (?, ?, ?)", kept)
     db.executemany("delete from stamps where key = ?", [(key,) for key, stamp in stamps.items() if not stamp])

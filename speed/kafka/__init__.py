@@ -1,0 +1,1 @@
+"""Kafka: kafka-python produces and looks after topics, and Faust consumes."""

@@ -1,0 +1,117 @@
+"""Faust's Kafka consumer, made to fetch from the offsets it is given and to hand over whole fetches.
+
+Faust's own path costs about 90 µs a message, and commits a message whose agent raised. This module holds
+all that we use of the private parts of Faust and aiokafka, which is why both are pinned.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any
+
+import aiokafka
+from aiokafka import TopicPartition
+from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
+from aiokafka.errors import KafkaError
+from faust.transport.drivers import aiokafka as driver
+
+from adindex.core.errors import UnavailableError
+from adindex.speed.kafka.cluster import Partition
+from adindex.speed.kafka.reading import Fetch, Offsets
+
+_IDLE_MILLISECONDS = 100
+_FETCH_BYTES = 1 << 20
+
+
+class OffsetsLostError(UnavailableError):
+    """The partitions were dealt out again, or Kafka does not hold an offset. Resume from the view."""
+
+
+class _Thread(driver.AIOKafkaConsumerThread):
+    """Its coroutines run on the thread that owns aiokafka's consumer."""
+
+    consumer: "WholeFetchConsumer"
+    _committing: asyncio.Task[None] | None = None
+
+    def _create_worker_consumer(self, transport: Any) -> Any:
+        conf = self.app.conf
+        return aiokafka.AIOKafkaConsumer(
+            **self.consumer.client_options,
+            group_id=conf.id,
+            partition_assignment_strategy=[RoundRobinPartitionAssignor],
+            enable_auto_commit=False,
+            auto_offset_reset="none",  # Any other choice skips messages without a word.
+            isolation_level="read_committed",
+            fetch_max_bytes=2 * _FETCH_BYTES,
+            max_partition_fetch_bytes=_FETCH_BYTES,
+            session_timeout_ms=round(conf.broker_session_timeout * 1_000),
+            heartbeat_interval_ms=round(conf.broker_heartbeat_interval * 1_000),
+            metadata_max_age_ms=10_000,
+        )
+
+    async def on_start(self) -> None:
+        await super().on_start()
+        # Else, while a busy partition's records wait for us, it starts a long poll of only the quiet ones.
+        self._ensure_consumer()._fetcher._prefetch_backoff = 10
+
+    async def fetch(self, offsets: Offsets) -> Fetch:
+        consumer = self._ensure_consumer()
+        assignment = consumer._subscription.subscription.assignment
+        if assignment is None or not assignment.active or assignment.tps != offsets.keys():
+            raise OffsetsLostError
+        states = {partition: assignment.state_value(partition) for partition in offsets}
+        for partition, state in states.items():
+            if not state.has_valid_position or state.position != offsets[partition]:
+                consumer.seek(TopicPartition(*partition), offsets[partition])
+        try:
+            records = await consumer.getmany(timeout_ms=_IDLE_MILLISECONDS)
+        except (aiokafka.errors.OffsetOutOfRangeError, aiokafka.errors.NoOffsetForPartitionError):
+            raise OffsetsLostError from None
+        except KafkaError as error:
+            raise UnavailableError(f"Cannot fetch from Kafka: {error}") from None
+        if not assignment.active:  # The records would be from the group's offsets, not from ours.
+            raise OffsetsLostError
+        end = {partition: state.position for partition, state in states.items()}
+        return Fetch(offsets, end, {Partition(*partition): found for partition, found in records.items()})
+
+    async def start_commit(self, offsets: Offsets) -> None:
+        if self._committing is None or self._committing.done():
+            self._committing = asyncio.create_task(self._try_commit(offsets))
+
+    async def _try_commit(self, offsets: Offsets) -> None:
+        with contextlib.suppress(KafkaError):
+            await self._ensure_consumer().commit({TopicPartition(*one): at for one, at in offsets.items()})
+
+
+class WholeFetchConsumer(driver.Consumer):
+    """Faust's fetcher calls `step` over and over, and no message takes Faust's own path."""
+
+    client_options: dict[str, Any]
+    step: Callable[[], Awaitable[None]]
+    _thread: _Thread
+
+    def partitions(self) -> set[Partition]:
+        return {Partition(*partition) for partition in self.assignment()}
+
+    async def fetch(self, offsets: Offsets) -> Fetch:
+        """Waits briefly if there is nothing to fetch. Raises OffsetsLostError."""
+        fetch: Fetch = await self._thread.call_thread(self._thread.fetch, offsets)
+        return fetch
+
+    async def show_offsets(self, offsets: Offsets) -> None:
+        """Commits them to the group for the sake of lag tools. Nothing resumes from there."""
+        await self._thread.call_thread(self._thread.start_commit, offsets)
+
+    async def getmany(self, timeout: float) -> AsyncIterator[Any]:
+        await self.step()
+        return
+        yield
+
+    async def seek_to_committed(self) -> dict[Any, int]:
+        return {}
+
+    def verify_event_path(self, now: float, tp: Any) -> None:
+        """Faust's watchdog follows acks, of which there are none."""
+
+    def _new_consumer_thread(self) -> _Thread:
+        return _Thread(self, loop=self.loop, beacon=self.beacon)

@@ -1,0 +1,67 @@
+"""Asks Kafka, several times a second, where each partition ends. That is how lag is known."""
+
+import logging
+import threading
+import time
+from dataclasses import dataclass
+
+from adindex.core.errors import UnavailableError
+from adindex.core.times import now
+from adindex.speed.kafka.cluster import Cluster, Layout, Partition
+
+log = logging.getLogger(__name__)
+
+_EVERY_SECONDS = 0.2
+_GIVE_UP_SECONDS = 15
+_MAX_KEPT = 64
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Whoever has read a partition up to its end here has everything that Kafka held at `time`."""
+
+    time: int
+    ends: dict[Partition, int]
+
+
+class Surveyor:
+    def __init__(self, cluster: Cluster, layout: Layout) -> None:
+        self._cluster = cluster
+        self._layout = layout
+        self._surveys: list[Survey] = []
+        self._lock = threading.Lock()
+
+    def run(self, stop: threading.Event) -> None:
+        """Returns when stopped or when the partitions change. Raises once Kafka has been away for long."""
+        answered = time.monotonic()
+        while not stop.is_set():
+            try:
+                started = now()
+                if self._cluster.layout(self._cluster.settings.topics) != self._layout:
+                    log.info("The topics or their partitions have changed.")
+                    return
+                self._keep(Survey(started, self._cluster.ends(self._layout)))
+                answered = time.monotonic()
+            except UnavailableError:
+                if time.monotonic() - answered > _GIVE_UP_SECONDS:
+                    raise
+            stop.wait(_EVERY_SECONDS)
+
+    def complete_at(self, offsets: dict[Partition, int]) -> dict[Partition, int]:
+        """For each partition that has reached a survey not yet used up: the time of the latest such."""
+        times = {}
+        with self._lock:
+            unreached = []
+            for survey in self._surveys:
+                reached = [partition for partition, at in offsets.items() if at >= survey.ends[partition]]
+                times.update(dict.fromkeys(reached, survey.time))
+                if len(reached) < len(offsets):
+                    unreached.append(survey)
+            self._surveys = unreached
+        return times
+
+    def _keep(self, survey: Survey) -> None:
+        with self._lock:
+            if len(self._surveys) >= _MAX_KEPT:
+                del self._surveys[1::2]  # A worker that is far behind needs old ones, but not finely spaced.
+            self._surveys.append(survey)

@@ -1,0 +1,13 @@
+from adindex.cli.options import ConfigOption, MetricsPortOption
+
+
+def stream(config: ConfigOption = None, metrics_port: MetricsPortOption = None) -> None:
+    """Read changes from Kafka into the view. Several of these share the partitions between them.
+
+    Example: adindex stream --metrics-port 9102
+    """
+    from adindex.cli.roles import run_role
+    from adindex.core.config.loading import load_config
+    from adindex.speed.stream import run_stream
+
+    run_role("stream", load_config(config), run_stream, metrics_port)

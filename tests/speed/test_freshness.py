@@ -1,0 +1,34 @@
+import pytest
+
+from adindex.core.manifest import Mark
+from adindex.speed.feeds import OWN_TOPIC
+from adindex.speed.freshness import complete_at
+from adindex.speed.view import ViewState
+from tests.speed.shop import configure
+
+NOW = 100
+MYSQL = '[mysql]\nurl = "mysql://reader@127.0.0.1:1/ads"\n'
+KAFKA = '[kafka]\nbrokers = "127.0.0.1:1"\n'
+CONNECTOR = KAFKA + 'topics = ["t"]\n'
+PARTITIONS = {OWN_TOPIC: ["own"], "t": ["t0", "t1"]}
+
+
+@pytest.mark.parametrize(
+    ("settings", "times", "expected"),
+    [
+        pytest.param("", {"binlog": 1}, NOW, id="the endpoint alone is always complete"),
+        pytest.param(MYSQL, {}, None, id="no heartbeat from the binlog reader yet"),
+        pytest.param(MYSQL, {"binlog": 7}, 7, id="the binlog reader's heartbeat"),
+        pytest.param(MYSQL, {"binlog": NOW + 5}, NOW, id="a clock that runs ahead"),
+        pytest.param(MYSQL + "binlog = false", {}, NOW, id="MySQL for snapshots only"),
+        pytest.param(MYSQL + KAFKA, {"own": 9, "binlog": 7}, 7, id="a reader behind Kafka"),
+        pytest.param(KAFKA, {"own": 9, "t0": 1}, 9, id="a topic that is no longer listed"),
+        pytest.param(CONNECTOR, {"own": 9, "t0": 8}, None, id="a partition that nobody has read"),
+        pytest.param(CONNECTOR, {"own": 9, "t0": 8, "t1": 6}, 6, id="the slowest partition"),
+        pytest.param(CONNECTOR, {"own": 9, "t0": 8, "t1": 6, "heartbeat:t": 2}, 2, id="a silent connector"),
+        pytest.param(KAFKA + 'topics = ["new"]', {"own": 9}, None, id="a topic that no worker knows"),
+    ],
+)
+def test_the_view_is_as_fresh_as_its_stalest_feed(tmp_path, settings, times, expected):
+    state = ViewState(Mark(0, "n"), {}, times, 0, PARTITIONS)
+    assert complete_at(state, configure(tmp_path, settings), NOW) == expected

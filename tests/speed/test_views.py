@@ -1,0 +1,205 @@
+"""One suite for both kinds of view."""
+
+import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+from redis import Redis
+
+from adindex.core.events import Reject
+from adindex.core.manifest import Cut, Mark
+from adindex.speed.view import (
+    MAX_READ_BYTES,
+    MAX_RECORDS,
+    Backlog,
+    CursorMovedError,
+    MarkLostError,
+    Note,
+    Write,
+    first_cut,
+)
+from adindex.speed.views import open_view, sqlite_path
+from tests.speed.shop import configure
+
+START = Cut(Mark(7, "start"), {"a": 1}, 5)
+BEYOND_DOUBLES = 2**60 + 1
+
+
+@pytest.fixture(params=["sqlite", pytest.param("redis", marks=pytest.mark.stack)])
+def config(request, tmp_path):
+    if request.param == "sqlite":
+        return configure(tmp_path)
+    url = request.getfixturevalue("redis").address
+    return configure(tmp_path, f'[kafka]\nbrokers = "127.0.0.1:1"\n[view]\nurl = "{url}"')
+
+
+@pytest.fixture
+def view(config):
+    with closing(open_view(config)) as view:
+        view.reset(START, None)
+        yield view
+
+
+def lose(config):
+    if config.view:
+        with Redis.from_url(config.view.url) as client:
+            client.flushdb()
+    else:
+        shutil.rmtree(sqlite_path(config).parent)
+
+
+def append(view, batch, **fields):
+    view.append(Write(batch=batch, **fields))
+    return view.state().head
+
+
+def batches(view, after, limit=100):
+    return [entry.batch for entry in view.read(after, limit)[0]]
+
+
+def test_a_view_that_was_never_started_holds_and_takes_nothing(config):
+    with closing(open_view(config)) as view:
+        assert view.state() is None
+        with pytest.raises(MarkLostError):
+            view.read(START.mark, 1)
+        with pytest.raises(CursorMovedError):
+            view.append(Write(batch=b"x"))
+        view.reset(first_cut(), None)
+        assert view.state().reset_at == 0
+
+
+def test_entries_come_back_in_order_with_the_state(view):
+    first = append(view, b"\x00one", events=2, expected={"a": 1}, cursors={"a": BEYOND_DOUBLES})
+    last = append(view, b"two", events=3, expected={"a": BEYOND_DOUBLES, "b": None}, cursors={"b": 0})
+    entries, state = view.read(START.mark, 10)
+    assert [(entry.mark, entry.batch) for entry in entries] == [(first, b"\x00one"), (last, b"two")]
+    assert (first.position, last.position) == (8, 9)
+    assert (state.head, state.cursors) == (last, {"a": BEYOND_DOUBLES, "b": 0})
+    assert batches(view, START.mark, limit=1) == [b"\x00one"]
+    assert [view.backlog(mark) for mark in (START.mark, first, last)] == [
+        Backlog(5, 7),
+        Backlog(3, 3),
+        Backlog(0, 0),
+    ]
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        {"expected": {"a": 2}},
+        {"expected": {"a": None}},
+        {"expected": {"b": 0}},
+        {"expected_head": Mark(7, "other")},
+    ],
+)
+def test_a_write_that_began_elsewhere_leaves_no_trace(view, condition):
+    before = view.state()
+    with pytest.raises(CursorMovedError):
+        append(view, b"x", cursors={"a": 9}, stamps={"k": "1"}, counts={"changes": 1}, **condition)
+    assert (view.state(), view.stamps(["k"]), view.counters()) == (before, {}, {})
+
+
+def test_of_writers_who_began_at_one_cursor_only_one_writes(config, view):
+    def write(_):
+        with closing(open_view(config)) as own:
+            try:
+                own.append(Write(batch=b"x", expected={"a": 1}, cursors={"a": 2}))
+            except CursorMovedError:
+                return False
+            return True
+
+    with ThreadPoolExecutor(8) as threads:
+        assert sum(threads.map(write, range(8))) == 1
+    assert batches(view, START.mark) == [b"x"]
+
+
+def test_progress_alone_does_not_grow_the_log(view):
+    view.append(
+        Write(cursors={"a": 2}, complete_at={"a": 10}, partitions={"t": ["a"], "u": []}, checkpoint="here")
+    )
+    view.append(Write(complete_at={"b": 11}))
+    state = view.state()
+    assert (state.head, state.cursors, state.complete_at) == (START.mark, {"a": 2}, {"a": 10, "b": 11})
+    assert (state.partitions, state.checkpoint) == ({"t": ["a"], "u": []}, "here")
+
+
+def test_a_waiting_reader_gets_the_next_entry(view):
+    assert view.read(START.mark, 1, wait=0.01)[0] == []
+    writer = threading.Timer(0.05, append, (view, b"x"))
+    writer.start()
+    assert [entry.batch for entry in view.read(START.mark, 1, wait=60)[0]] == [b"x"]
+    writer.join()
+
+
+def test_a_read_of_large_entries_is_cut_short(view):
+    append(view, bytes(MAX_READ_BYTES))
+    append(view, b"next")
+    assert len(batches(view, START.mark)) == 1
+
+
+def test_trimming_keeps_later_entries_and_rows_changed_since(view):
+    many = {f"row{number}": "old" for number in range(9_000)}
+    first = append(view, b"one", stamps=many | {"again": "old", "cleared": "old"})
+    assert view.stamps(list(many)) == many
+    append(view, b"two", stamps={"again": "new", "cleared": ""})
+    assert view.stamps(["cleared"]) == {}
+    view.trim(first)
+    assert batches(view, first) == [b"two"]
+    assert view.stamps([*many, "again"]) == {"again": "new"}
+    with pytest.raises(MarkLostError):
+        view.read(START.mark, 1)
+
+
+def test_trimming_to_the_head_leaves_a_view_that_works(view):
+    head = append(view, b"one")
+    view.trim(head)
+    append(view, b"two")
+    assert batches(view, head) == [b"two"]
+
+
+def test_a_mark_from_before_a_loss_trims_nothing(view):
+    head = append(view, b"one", stamps={"k": "1"})
+    view.trim(Mark(head.position, "of a lost view"))
+    assert (batches(view, START.mark), view.stamps(["k"])) == ([b"one"], {"k": "1"})
+
+
+def test_a_lost_view_is_noticed_even_after_it_has_grown_back(config, view):
+    old = append(view, b"one")
+    lose(config)
+    assert view.state() is None
+    with pytest.raises(CursorMovedError):
+        append(view, b"two")
+    view.reset(START, None)
+    assert append(view, b"one").position == old.position
+    assert view.state().reset_at > 0
+    with pytest.raises(MarkLostError):
+        view.read(old, 1)
+
+
+def test_a_reset_applies_only_to_the_view_that_was_seen(view):
+    seen = view.state()
+    append(view, b"kept", stamps={"k": "1"}, complete_at={"a": 3})
+    cut = Cut(Mark(3, "cut"), {"b": 4}, 5)
+    view.reset(cut, seen)
+    view.reset(cut, None)
+    assert batches(view, START.mark) == [b"kept"]
+    view.reset(cut, view.state(), b"gap")
+    assert batches(view, cut.mark) == [b"gap"]
+    assert (view.state().cursors, view.state().complete_at, view.stamps(["k"])) == ({"b": 4}, {}, {})
+
+
+def test_records_are_bounded_and_counters_add_up(view):
+    count = MAX_RECORDS + 5
+    rejects = [Reject("ads", str(number), "bad", "here") for number in range(count)]
+    ignored = {f"table{number}": 1_800_000_000_000_001 + number for number in range(count)}
+    view.append(Write(rejects=rejects[:-1], counts={"rejects": count - 1}, ignored=ignored))
+    view.append(
+        Write(rejects=rejects[-1:], counts={"rejects": 1}, ignored={"table9": 1}, notes=[Note(1, "o", "DDL")])
+    )
+    assert view.rejects(2 * count) == rejects[:4:-1]
+    assert view.rejects(1) == rejects[-1:]
+    assert view.notes(5) == [Note(1, "o", "DDL")]
+    assert view.counters() == {"rejects": count}
+    assert view.ignored() == dict(list(ignored.items())[5:])
