@@ -11,6 +11,7 @@ from adindex.core.errors import UnavailableError
 from adindex.core.model import TABLES
 from adindex.core.rows import row_schema
 from adindex.core.store import Store
+from adindex.importer.database import complaint, connect_within
 from adindex.importer.sql import literal
 
 Rows = dict[str, Path]
@@ -21,19 +22,14 @@ _SQL_TYPES = {"bool": "BOOLEAN", "int64": "BIGINT", "double": "DOUBLE", "string"
 
 @contextmanager
 def connect(config: Config) -> Iterator[duckdb.DuckDBPyConnection]:
-    with Store(config).folder.scratch() as spill:
-        settings: dict[str, str | bool | int | float | list[str]] = {
-            "memory_limit": config.memory_limit,
-            "temp_directory": str(spill),
-            "autoinstall_known_extensions": False,
-        }
-        with duckdb.connect(config=settings) as connection:
-            connection.execute("SET enable_progress_bar = false")
-            try:
-                yield connection
-            except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
-                cause = str(error).splitlines()[0]
-                raise UnavailableError(f"{cause} Check the store's disk and `memory_limit`.") from None
+    with Store(config).folder.scratch() as spill, connect_within(config.memory_limit, spill) as connection:
+        connection.execute("SET enable_progress_bar = false")
+        try:
+            yield connection
+        except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
+            raise UnavailableError(
+                f"{complaint(error)}. Check the store's disk and `memory_limit`."
+            ) from None
 
 
 def live_rows(rows: Rows, table: str) -> str:

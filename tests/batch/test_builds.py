@@ -1,0 +1,159 @@
+import shutil
+
+import msgspec
+import pytest
+
+import adindex
+from adindex.batch.merge import merge
+from adindex.batch.rollback import rollback
+from adindex.batch.status import versions
+from adindex.core.errors import InputError, RefusedError
+from adindex.core.events import NO_ROW, Event
+from adindex.core.times import DAY, HOUR, MINUTE, now
+from tests.batch.conftest import keyword
+
+
+def test_a_merge_takes_the_waiting_changes_and_shares_the_rest(shop):
+    first = shop.build()
+    assert merge(shop.config) is None
+    shop.change("keywords", keyword(1, 5), keyword(3, 7))
+    shop.change("keywords", {"id": 2}, op="d")
+    second = merge(shop.config)
+    assert (second.version, second.kind, second.changes) == (2, "merge", 3)
+    assert shop.bids() == {"1": 5, "3": 7}
+    assert second.measures.bids.median_micros == 6
+    assert second.rows["ads"] == first.rows["ads"]
+    assert set(second.index.values()) & set(first.index.values())
+    assert merge(shop.config) is None
+
+
+def test_only_a_build_can_make_the_first_version(shop):
+    for publish in (merge, rollback):
+        with pytest.raises(InputError, match="adindex build"):
+            publish(shop.config)
+
+
+@pytest.mark.parametrize("merged", [False, True])
+def test_a_rebuild_keeps_changes_from_the_cutoff_on_and_prefers_the_snapshot_before_it(shop, merged):
+    shop.snapshot("keywords", [keyword(n) for n in (1, 2, 3, 4)])
+    shop.build()
+    as_of = now() - HOUR
+    shop.change("keywords", keyword(1, 11), at=as_of - 2 * HOUR)
+    shop.change("keywords", keyword(2, 22), keyword(3, 30), at=as_of - 30 * MINUTE)
+    shop.change("keywords", {"id": 4}, op="d")
+    if merged:
+        merge(shop.config)
+    shop.change("keywords", keyword(3, 33), at=as_of - 2 * HOUR)  # It waited for a lock.
+    if merged:
+        merge(shop.config)
+    shop.build(as_of=as_of)
+    assert shop.bids() == {"1": 1_000_000, "2": 22, "3": 33}
+
+
+def test_two_sources_of_a_table_are_replayed_in_the_order_of_arrival(shop):
+    shop.tables["keywords"] += 'source = ["old", "new"]\n'
+    shop.build()
+    shop.change("old", keyword(1, 1))
+    shop.change("new", keyword(1, 2), keyword(2, 3))
+    shop.change("old", keyword(2, 4))
+    merge(shop.config)
+    shop.build()
+    assert shop.bids() == {"1": 2, "2": 4}
+
+
+def test_a_future_as_of_is_refused(shop):
+    with pytest.raises(InputError, match="in the future"):
+        shop.build(as_of=now() + HOUR)
+
+
+def test_a_build_with_a_mended_mapping_reads_rejected_changes_again(shop):
+    shop.build()
+    row = b'{"id": 1, "ad_group_id": 1, "text": "a", "match_type": "WIDE", "bid_micros": 9, "active": true}'
+    shop.log([Event(None, "keywords", NO_ROW, msgspec.Raw(row), now())])
+    merge(shop.config)
+    assert shop.rows("keywords")["1"]["rejected"]
+    shop.tables["keywords"] += "columns.match_type = \"replace(match_type, 'WIDE', 'broad')\"\n"
+    shop.build()
+    assert shop.rows("keywords")["1"]["rejected"] is None
+    assert shop.bids()["1"] == 9
+
+
+def test_a_rollback_restores_data_and_mapping_and_keeps_every_later_change(shop):
+    shop.snapshot("keywords", [keyword(n) for n in (1, 2, 3, 4)])
+    shop.build()
+    shop.change("keywords", keyword(1, 11))
+    shop.snapshot("keywords", [keyword(n, 5) for n in (1, 2, 3, 4)], 'columns.bid_micros = "bid_micros * 2"')
+    shop.build()
+    shop.change("keywords", {"id": 2}, op="d")
+    merge(shop.config)
+    shop.change("keywords", keyword(3, 33))
+    assert shop.bids() == {"1": 22, "3": 10, "4": 10}
+    restored = rollback(shop.config)
+    assert (restored.kind, restored.restored) == ("rollback", 1)
+    assert shop.bids() == {"1": 11, "3": 33, "4": 1_000_000}
+
+
+def test_the_default_rollback_passes_over_builds_that_were_rolled_back(shop):
+    shop.build()
+    shop.build()
+    shop.build()
+    assert rollback(shop.config).restored == 2
+    shop.build()
+    assert [rollback(shop.config).restored for _ in range(2)] == [2, 1]
+    assert [summary.version for summary in versions(shop.config) if summary.rolled_back] == [2, 3, 4, 5, 6]
+    with pytest.raises(InputError, match="No earlier full build"):
+        rollback(shop.config)
+
+
+def test_a_snapshot_older_than_a_tables_ignored_changes_is_refused(shop):
+    shop.build()
+    shop.change("scores", {"id": 1, "quality": 0.5}, at=now() - HOUR)
+    shop.snapshot("scores", [{"id": 1, "quality": 2.0}])
+    for as_of in (None, now() - DAY):
+        with pytest.raises(RefusedError, match="were ignored"):
+            shop.build(as_of=as_of, force=True)
+    assert shop.build(as_of=now() - 30 * MINUTE).gaps == []
+
+
+def test_a_rollback_to_a_mapping_whose_changes_were_ignored_opens_a_gap(shop):
+    shop.snapshot("scores", [{"id": 1, "quality": 2.0}])
+    shop.build()
+    del shop.tables["scores"]
+    shop.build()
+    shop.change("scores", {"id": 1, "quality": 0.5})
+    assert [gap.table for gap in rollback(shop.config).gaps] == ["scores"]
+
+
+def test_a_column_is_renamed_with_no_ad_going_dark(shop):
+    def renamed(id_, bid):
+        row = keyword(id_, cpc=bid)
+        del row["bid_micros"]
+        return row
+
+    def bid_served():
+        with adindex.open(shop.config.file) as index:
+            return [found.bid_micros for found in index.lookup("word1").ads]
+
+    shop.build()
+    shop.tables["keywords"] += (
+        'optional = ["bid_micros", "cpc"]\ntypes = { bid_micros = "bigint", cpc = "bigint" }\n'
+    )
+    shop.tables["keywords"] += 'columns.bid_micros = "coalesce(cpc, bid_micros)"\n'
+    both_names = shop.tables["keywords"].partition("\n")[2]
+    shop.build()
+    shop.change("keywords", keyword(1, 2))
+    assert bid_served() == [2]
+    shop.change("keywords", renamed(1, 3))
+    assert bid_served() == [3]
+    shop.snapshot("keywords", [renamed(1, 3), renamed(2, 1_000_000)], both_names)
+    changes = shop.build().report.schema_changes
+    assert changes == ["keywords: column cpc added (BIGINT)", "keywords: column bid_micros dropped"]
+    assert bid_served() == [3]
+
+
+def test_a_new_store_does_not_inherit_the_log_of_a_deleted_one(shop):
+    shop.build()
+    shop.change("keywords", keyword(1, 5))
+    shutil.rmtree(shop.config.store_path / "versions")
+    assert shop.build().cut.mark.position == 0
+    assert shop.bids()["1"] == 1_000_000

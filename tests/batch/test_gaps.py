@@ -1,0 +1,83 @@
+import shutil
+
+import pytest
+
+from adindex.batch.cutoffs import open_gaps
+from adindex.batch.merge import merge
+from adindex.batch.rollback import rollback
+from adindex.batch.status import status
+from adindex.core.errors import RefusedError
+from adindex.core.events import Gap, Position
+from adindex.core.manifest import Cutoff
+from adindex.core.times import HOUR, MINUTE, SECOND, now
+from tests.batch.conftest import keyword
+
+
+def minutes_ago(minutes):
+    return (now() - minutes * MINUTE) // SECOND * SECOND
+
+
+def test_a_truncate_needs_a_rebuild_until_a_later_snapshot_and_again_after_a_rollback(shop):
+    shop.build(as_of=now() - 5 * HOUR)
+    truncated = minutes_ago(10)
+    shop.change("keywords", keyword(9), at=truncated - MINUTE)
+    shop.change("keywords", op="t", at=truncated)
+    assert status(shop.config).rebuild_needed
+    assert merge(shop.config).gaps
+    assert "snapshot of keywords taken after" in status(shop.config).gaps[0].remedy
+    assert shop.build(as_of=truncated - SECOND).gaps
+    # The binlog says only in which second it happened.
+    assert shop.build(as_of=truncated + SECOND // 2).gaps
+    shop.build(as_of=truncated + SECOND)
+    assert not status(shop.config).rebuild_needed
+    assert "9" not in shop.bids()  # Within the overlap, but from before the gap.
+    rollback(shop.config)
+    assert status(shop.config).rebuild_needed
+
+
+def test_a_snapshot_with_no_as_of_leaves_a_gap_open_and_says_so(shop):
+    shop.build()
+    shop.change("keywords", op="t", at=minutes_ago(10))
+    shop.build()
+    assert "Pass --as-of" in status(shop.config).gaps[0].remedy
+
+
+def test_a_snapshot_from_before_changes_were_lost_at_the_source_is_refused(shop):
+    shop.build()
+    shop.log(gaps=[Gap(minutes_ago(10), "Kafka no longer holds offset 7")])
+    with pytest.raises(RefusedError, match=r"too old.*offset 7"):
+        shop.build(as_of=minutes_ago(20))
+    assert shop.build(as_of=minutes_ago(20), force=True).gaps
+    assert not shop.build(as_of=minutes_ago(5)).gaps
+
+
+def test_a_table_with_no_snapshot_keeps_its_own_gap_open_but_can_accept_a_general_one(shop):
+    shop.tables["holds"] = ""
+    shop.build()
+    shop.log(gaps=[Gap(minutes_ago(10), "lost"), Gap(minutes_ago(10), "truncated", table="holds")])
+    assert [gap.reason for gap in shop.build(as_of=minutes_ago(5)).gaps] == ["truncated"]
+    assert "Give holds a `snapshot`" in status(shop.config).gaps[0].remedy
+
+
+def test_a_mysql_snapshot_is_past_a_gap_by_position_where_positions_compare(shop):
+    mapping = shop.build().mapping
+    gap = Gap(5 * SECOND, "truncated", table="keywords", position=Position(1, 100))
+
+    def is_open(time, position):
+        return bool(
+            open_gaps([gap], mapping, {table: [Cutoff(time, time, position)] for table in mapping.tables})
+        )
+
+    assert not is_open(0, Position(1, 101))
+    assert is_open(9 * SECOND, Position(1, 100))
+    assert is_open(0, Position(2, 101))
+
+
+def test_a_lost_local_view_is_a_gap_and_merges_go_on(shop):
+    shop.build()
+    shop.change("keywords", keyword(1, 5))
+    shutil.rmtree(shop.config.store_path / "view")
+    assert status(shop.config).rebuild_needed
+    shop.change("keywords", keyword(2, 6))
+    assert merge(shop.config).gaps
+    assert shop.bids()["2"] == 6

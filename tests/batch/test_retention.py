@@ -1,0 +1,82 @@
+from contextlib import closing
+
+import pytest
+
+from adindex.batch.merge import merge
+from adindex.batch.rollback import rollback
+from adindex.batch.verify import verify
+from adindex.core.errors import RefusedError
+from adindex.core.store import MissingVersionError
+from adindex.core.times import DAY, now
+from adindex.speed.view import MarkLostError
+from adindex.speed.views import open_view
+from tests.batch.conftest import keyword
+
+
+def merge_a_change(shop, bid, **options):
+    shop.change("keywords", keyword(1, bid), **options)
+    return merge(shop.config)
+
+
+def test_old_versions_and_their_files_go_unless_held_or_needed_for_a_rollback(shop):
+    shop.settings = "keep_versions = 2\nkeep_builds = 2\n"
+    for _ in range(3):
+        shop.build()
+    merge_a_change(shop, 1)
+    with shop.store.hold(4):
+        for bid in (2, 3, 4):
+            merge_a_change(shop, bid)
+        assert shop.store.versions() == [2, 3, 4, 6, 7]
+        assert not any(verdict.problems for verdict in verify(shop.config))
+    rollback(shop.config)
+    store = shop.store
+    assert store.versions() == [2, 7, 8]
+    assert shop.bids()["1"] == 4
+    named = {store.path(file) for manifest in store.manifests() for file in manifest.files().values()}
+    assert set((shop.config.store_path / "files").iterdir()) == named
+    with pytest.raises(MissingVersionError, match="The store has: 2, 7, 8"):
+        rollback(shop.config, 4)
+
+
+def test_the_log_is_trimmed_only_below_the_previous_cut(shop):
+    first = shop.build()
+    second = merge_a_change(shop, 1)
+    merge_a_change(shop, 2)
+    with closing(open_view(shop.config)) as view:
+        assert view.backlog(second.cut.mark).events == 1
+        with pytest.raises(MarkLostError):
+            view.backlog(first.cut.mark)
+
+
+def test_changes_expire_when_no_kept_version_needs_them_and_then_an_older_snapshot_is_refused(shop):
+    shop.settings = "keep_versions = 2\nkeep_builds = 1\n"
+    shop.tables["holds"] = ""
+    shop.build(as_of=now() - 9 * DAY)
+    shop.change("holds", {"id": 1, "ad_id": 1}, at=now() - 8 * DAY)
+    merge_a_change(shop, 5, at=now() - 8 * DAY)
+    shop.build(as_of=now() - DAY)
+    assert len(shop.store.current().history.increments) == 2  # Version 1 is still kept.
+    merge_a_change(shop, 6)
+    history = merge_a_change(shop, 7).history
+    assert [reach.table for reach in history.discarded] == ["keywords"]
+    assert sorted(increment.reach.table for increment in history.increments) == [
+        "holds",
+        "keywords",
+        "keywords",
+    ]
+    for as_of in (now() - 9 * DAY, None):
+        with pytest.raises(RefusedError, match="no longer kept"):
+            shop.build(as_of=as_of, force=True)
+    shop.build(as_of=now() - 2 * DAY)
+    assert (shop.bids()["1"], list(shop.rows("holds"))) == (7, ["1"])
+
+
+def test_small_increments_are_compacted_in_order(shop):
+    shop.build()
+    for bid in range(1, 11):
+        history = merge_a_change(shop, bid).history
+    assert [increment.events for increment in history.increments] == [8, 1, 1]
+    rollback(shop.config, 4)
+    assert shop.bids()["1"] == 10
+    shop.build()
+    assert shop.bids()["1"] == 10
