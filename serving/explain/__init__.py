@@ -1,0 +1,5 @@
+"""Why an ad is or is not shown, worked out from its rows."""
+
+from adindex.serving.explain.reasons import explain
+
+__all__ = ["explain"]

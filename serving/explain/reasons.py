@@ -1,0 +1,184 @@
+"""Every reason for which an ad is not in an answer."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import msgspec
+
+from adindex.core.config.tables import Mapping
+from adindex.core.model import MATCH_TYPES, TABLES
+from adindex.core.targeting import Condition, decode_rule, read_attributes
+from adindex.core.text import TextReader
+from adindex.core.times import read_zone
+from adindex.serving.explain.conditions import Moment, Query, listed, quoted, unmet
+from adindex.serving.explain.family import Family, Row
+from adindex.serving.messages import Answer, Explanation, Question, Reason
+from adindex.serving.overlay import OverlayRows
+from adindex.serving.searcher import read_filter
+
+_MAX_ROWS_OF_A_KIND = 100
+
+
+def explain(question: Question, at: int, answer: Answer, rows: OverlayRows, mapping: Mapping) -> Explanation:
+    """`answer` and `rows` must be of one instant."""
+    case = _Case(question, at, rows, mapping)
+    rank = next((place for place, ad in enumerate(answer.ads, 1) if ad.ad_id == str(question.ad_id)), None)
+    reasons = list(case.reasons())
+    if rank is None and not reasons:
+        reasons.append(Reason("outranked", case.how_outranked(answer)))
+    states = [row.state() for row in case.rows()]
+    return Explanation(rank is not None, rank, reasons, states, answer.version, answer.lag_ms)
+
+
+class _Case:
+    def __init__(self, question: Question, at: int, rows: OverlayRows, mapping: Mapping) -> None:
+        self._question = question
+        self._family = family = Family(rows, str(question.ad_id), "advertisers" in mapping.tables)
+        zones = (row["timezone"] for table in ("campaigns", "advertisers") if (row := family.usable(table)))
+        self._moment = Moment(at, read_zone(next(filter(None, zones), mapping.timezone or "UTC")))
+        self._query = Query(question, TextReader(mapping.text))
+        self._user = read_attributes(question.user or {})
+        self._kind = "display" if question.query is None and question.terms is None else "search"
+        usable = (row for row in family.keywords if row.usable)
+        self._matching = [row for row in usable if self._query.matches(row["text"], row["match_type"])]
+
+    def rows(self) -> list[Row]:
+        family = self._family
+        keywords = (self._matching or family.keywords)[:_MAX_ROWS_OF_A_KIND]
+        guards = [guard for guard, _ in family.guards[:_MAX_ROWS_OF_A_KIND]]
+        return [*family.line.values(), *filter(None, [family.score]), *keywords, *guards]
+
+    def reasons(self) -> Iterator[Reason]:
+        family = self._family
+        for child, table, row_id in family.missing:
+            name = f"{TABLES[table].noun} {row_id}"
+            fate = "was deleted" if table in family.line else "does not exist"
+            if child:
+                yield Reason("parent_missing", f"{child} names {name}, which {fate}")
+            else:
+                yield Reason("not_found", f"{name} {fate}")
+        for row in family.line.values():
+            if row["rejected"]:
+                yield Reason("rejected", f"{row} was rejected: {row['rejected']}")
+            elif row.usable:
+                yield from self._check_row(row)
+        for guard, owner in family.guards:
+            yield from self._check_guard(guard, owner)
+        if ad := family.usable("ads"):
+            yield from self._check_ad(ad)
+        if group := family.usable("ad_groups"):
+            yield from self._check_bid(group)
+
+    def how_outranked(self, answer: Answer) -> str:
+        question, ad = self._question, self._family.line["ads"]
+        score = self._best_bid()[0] * self._quality()
+        ahead = [
+            other
+            for other in answer.ads
+            if (-other.score, other.ad_id.encode()) < (-score, ad["id"].encode())
+        ]
+        if len(ahead) == question.limit:
+            last = ahead[-1]
+            return f"{ad} scores {score:,.0f}, and the last one shown, ad {last.ad_id}, {last.score:,.0f}"
+        advertiser = self._family.line["advertisers"]
+        if sum(other.advertiser_id == advertiser["id"] for other in ahead) == question.max_per_advertiser:
+            return (
+                f"{advertiser} has {question.max_per_advertiser} ahead of {ad}, which is max_per_advertiser"
+            )
+        return f"item {ad['item_id']} has {question.max_per_item} ahead of {ad}, which is max_per_item"
+
+    def _check_row(self, row: Row) -> Iterator[Reason]:
+        moment = self._moment
+        if not row["active"]:
+            yield Reason("inactive", f"{row} is inactive")
+        if row["kind"] not in (None, self._kind):
+            yield Reason(
+                "wrong_kind", f"{row} is a {row['kind']} campaign, and this is a {self._kind} lookup"
+            )
+        if row["starts_at"] and not moment.has_come(row["starts_at"]):
+            yield Reason("not_started", f"{row} starts at {moment.name(row['starts_at'])}")
+        if row["ends_at"] and moment.has_come(row["ends_at"]):
+            yield Reason("ended", f"{row} ended at {moment.name(row['ends_at'])}")
+        if row["schedule"] and not moment.is_in(row["schedule"]):
+            yield Reason("off_schedule", f"it is {moment}, outside the schedule of {row}: {row['schedule']}")
+        if row["targeting"] and (failure := unmet(decode_rule(row["targeting"]), self._user, "the user")):
+            yield Reason("targeting", f"the targeting of {row}: {failure}")
+        yield from self._check_plain_criteria(row)
+
+    def _check_plain_criteria(self, owner: Row) -> Iterator[Reason]:
+        by_attribute = defaultdict(list)
+        for guard, guarded in self._family.guards:
+            if guarded is owner and guard.table == "criteria" and guard.usable and not guard["negative"]:
+                by_attribute[guard["attribute"].casefold()].append(guard)
+        for name in msgspec.json.decode(owner["requires"] or "[]"):
+            if name not in by_attribute:
+                yield Reason("targeting", f"{owner} requires a criterion for {quoted(name)}, and has none")
+        for name, rows in by_attribute.items():
+            condition = Condition([row["value"].casefold() for row in rows])
+            if failure := unmet([{name: condition}], self._user, "the user"):
+                yield Reason(
+                    "targeting", f"criteria {listed([row['id'] for row in rows])} on {owner}: {failure}"
+                )
+
+    def _check_guard(self, guard: Row, owner: Row) -> Iterator[Reason]:
+        if guard["rejected"]:
+            yield Reason("rejected", f"{guard} was rejected, and so stops {owner}: {guard['rejected']}")
+        elif guard.table == "holds":
+            expires = guard["expires_at"]
+            if not expires or not self._moment.has_come(expires):
+                why = f", {quoted(guard['reason'])}," if guard["reason"] else ""
+                until = f", until {self._moment.name(expires)}" if expires else ""
+                yield Reason("held", f"{guard}{why} on {owner}{until}")
+        elif guard.table == "negative_keywords":
+            if self._query.matches(guard["text"], guard["match_type"]):
+                yield Reason("negative_keyword", f"{_named(guard)}, on {owner}")
+        elif guard["negative"] and guard["value"].casefold() in self._user.get(
+            guard["attribute"].casefold(), ()
+        ):
+            yield Reason(
+                "targeting", f"{guard} on {owner} excludes {guard['attribute']} {quoted(guard['value'])}"
+            )
+
+    def _check_ad(self, ad: Row) -> Iterator[Reason]:
+        attributes: dict[str, list[str]] = {}
+        for row in filter(None, (self._family.usable("items"), ad)):
+            attributes |= msgspec.json.decode(row["attributes"] or "{}")
+        attributes["item_id"] = [ad["item_id"].casefold()] if ad["item_id"] else []
+        if failure := unmet(read_filter(self._question.filter), attributes, str(ad)):
+            yield Reason("filtered", f"the filter: {failure}")
+        if self._quality() <= 0:
+            yield Reason("no_quality", f"the quality of {ad} is {self._quality():g}")
+        if ad["id"] in map(str, self._question.exclude_ads or ()):
+            yield Reason("excluded", f"{ad} is in exclude_ads")
+
+    def _check_bid(self, group: Row) -> Iterator[Reason]:
+        bid, keyword = self._best_bid()
+        if self._kind == "search" and keyword is None:
+            notes = [f"; {_named(row)}, would match but is inactive" for row in self._matching]
+            notes += [
+                f"; {row} was rejected: {row['rejected']}" for row in self._family.keywords if row["rejected"]
+            ]
+            yield Reason("no_keyword", f"no active keyword of {group} matches{''.join(notes[:3])}")
+        elif bid <= 0 and keyword and keyword["bid_micros"] is not None:
+            yield Reason("no_bid", f"{_named(keyword)}, bids {bid}")
+        elif bid <= 0:
+            lacking = f"{_named(keyword)}, has no bid, and " if keyword else ""
+            default = "no default bid" if group["default_bid_micros"] is None else f"a default bid of {bid}"
+            yield Reason("no_bid", f"{lacking}{group} has {default}")
+
+    def _best_bid(self) -> tuple[int, Row | None]:
+        default = self._family.line["ad_groups"]["default_bid_micros"] or 0
+        active = sorted(
+            (row for row in self._matching if row["active"]),
+            key=lambda row: (MATCH_TYPES.index(row["match_type"]), row["id"].encode()),
+        )
+        bids = [(default if row["bid_micros"] is None else row["bid_micros"], row) for row in active]
+        return max(bids, key=lambda pair: pair[0], default=(default, None))
+
+    def _quality(self) -> float:
+        score = self._family.score
+        return float(score["quality"]) if score and score["active"] else 1.0
+
+
+def _named(keyword: Row) -> str:
+    return f"{keyword}, {quoted(keyword['text'])} ({keyword['match_type']})"

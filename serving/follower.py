@@ -1,0 +1,192 @@
+"""Serves the newest version with every change since, and moves to the next without a step back."""
+
+import logging
+import threading
+from contextlib import closing
+
+import msgspec
+
+from adindex.core.config.settings import Config
+from adindex.core.errors import AdindexError, DamagedError, UnavailableError
+from adindex.core.manifest import Cursors, StoredFile
+from adindex.core.store import Store
+from adindex.serving.messages import Answer, Explanation, Lookup, Question
+from adindex.serving.replica import Replica
+from adindex.serving.tail import Tail
+from adindex.serving.warming import warm_up
+from adindex.speed.recovery import ensure_view
+from adindex.speed.view import View
+from adindex.speed.views import open_view
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.05
+_RETRY_SECONDS = 0.25
+_RETRY_DAMAGED_SECONDS = 2.0
+
+
+class FollowerHealth(msgspec.Struct):
+    ready: bool
+    version: int | None
+    lag_ms: int | None
+    overlay_rows: int
+    changes: int
+    """Events applied while serving, since the start."""
+    problem: str | None
+
+
+class Follower:
+    """Lookups may come from any thread, and never touch the network or wait for a version to load."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._store = Store(config)
+        self._served: Tail | None = None
+        self._next: Tail | None = None
+        self._verified: set[StoredFile] = set()
+        self._earlier_changes = 0
+        self._failure: Exception | None = None
+        self._progressed = threading.Event()
+        self._settled = threading.Event()
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="follower", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._progressed.set()
+        # Compiling cannot be interrupted, and holds nothing that needs closing.
+        self._thread.join(2 if self._settled.is_set() else 0)
+
+    @property
+    def ready(self) -> bool:
+        served = self._served
+        return served is not None and served.replica.intact
+
+    def wait_until_ready(self, timeout: float | None = None) -> None:
+        """Raises whatever stops the first version from being served."""
+        self._settled.wait(timeout)
+        if not self.ready and self._failure:
+            raise self._failure
+        self._replica()
+
+    def lookup(self, lookup: Lookup) -> Answer:
+        """Ignores `after`, which the caller awaits in its own way with `has_seen`."""
+        return self._replica().lookup(lookup)
+
+    def explain(self, question: Question) -> Explanation:
+        return self._replica().explain(question)
+
+    def has_seen(self, cursors: Cursors) -> bool:
+        served = self._served
+        return served is not None and served.replica.has_seen(cursors)
+
+    def health(self) -> FollowerHealth:
+        served = self._served
+        if served is None:
+            return FollowerHealth(False, None, None, 0, 0, self._problem())
+        replica = served.replica
+        changes = self._earlier_changes + replica.changes
+        version, rows = replica.manifest.version, replica.rows.count
+        return FollowerHealth(replica.intact, version, replica.lag_ms, rows, changes, self._problem())
+
+    def _replica(self) -> Replica:
+        served = self._served
+        if served is None:
+            raise UnavailableError(f"Not ready. {self._problem() or 'The index is loading.'}")
+        return served.replica
+
+    def _problem(self) -> str | None:
+        if failure := self._failure:
+            return str(failure)
+        tails = [tail for tail in (self._next, self._served) if tail]
+        return next((tail.problem for tail in tails if tail.problem), None)
+
+    def _run(self) -> None:
+        while not self._stopping.is_set():
+            try:
+                with closing(open_view(self._config)) as view:
+                    self._follow(view)
+            except Exception as error:
+                self._report(error)
+
+    def _follow(self, view: View) -> None:
+        while not self._stopping.is_set():
+            self._progressed.clear()
+            try:
+                self._step(view)
+                self._failure = None
+                self._progressed.wait(_POLL_SECONDS)
+            except Exception as error:
+                self._report(error)
+        for tail in (self._next, self._served):
+            if tail:
+                tail.close()
+
+    def _report(self, error: Exception) -> None:
+        if str(error) != str(self._failure):
+            log.warning(
+                "Cannot load the current version: %s", error, exc_info=not isinstance(error, AdindexError)
+            )
+        self._failure = error
+        self._settled.set()
+        self._stopping.wait(_RETRY_DAMAGED_SECONDS if isinstance(error, DamagedError) else _RETRY_SECONDS)
+
+    def _step(self, view: View) -> None:
+        version = self._store.current_version()
+        if version is None:
+            raise UnavailableError("There is no version yet. Run `adindex build`.")
+        if self._next and not _is_current(self._next, version):
+            self._next.close()
+            self._next = None
+        if self._next is None and not (self._served and _is_current(self._served, version)):
+            self._next = Tail(self._load(view), view, self._wake)
+        if self._next and self._next.replica.caught_up:
+            self._hand_over(self._next)
+        elif self._next and not self._served and self._next.problem:
+            raise UnavailableError(self._next.problem)
+
+    def _wake(self) -> None:
+        if self._next:
+            self._progressed.set()
+
+    def _load(self, view: View) -> Replica:
+        ensure_view(self._config, view, self._store)
+        manifest = self._store.manifest(self._store.current_version() or 0)
+        with self._store.hold(manifest.version):
+            self._store.verify_all(set(manifest.index.values()) - self._verified)
+            self._verified = set(manifest.index.values())
+            warm_up()
+            return Replica(self._config, self._store, manifest)
+
+    def _hand_over(self, successor: Tail) -> None:
+        """Halts the served replica, and swaps once its successor has passed it, so that no row goes back."""
+        former = self._served
+        if former:
+            former.halt()
+            if not _has_passed(successor.replica, former):
+                return
+            self._earlier_changes += former.replica.changes
+        self._earlier_changes -= successor.replica.changes
+        self._served, self._next = successor, None
+        self._failure = None
+        self._settled.set()
+        log.info("Serving version %d", successor.replica.manifest.version)
+        if former:
+            former.close()
+
+
+def _is_current(tail: Tail, version: int) -> bool:
+    return tail.replica.manifest.version == version and tail.ended_at is None
+
+
+def _has_passed(replica: Replica, former: Tail) -> bool:
+    if former.ended_at is None:
+        return False
+    # Cursors that a recreated topic or a lost file took away are never passed, so being complete will do.
+    if replica.complete_at > former.ended_at:
+        return True
+    in_step = former.lost or replica.mark.position >= former.replica.mark.position
+    return in_step and replica.has_seen(former.replica.cursors)

@@ -1,0 +1,118 @@
+"""A lookup from start to end: walk the matched posting lists, best first, until enough ads are certain."""
+
+import numpy as np
+
+from adindex.core.index.arrays import Arrays
+from adindex.core.index.codes import find_key
+from adindex.core.index.compiling import compiled_brief, inner
+from adindex.core.index.layout import CAMPAIGN_TAG, DISPLAY, Record
+from adindex.core.index.postings import quality_of, stored_list
+from adindex.core.index.sorting import sort_distinct
+from adindex.serving.kernel.eligibility import campaign_passes
+from adindex.serving.kernel.groups import visit_group
+from adindex.serving.kernel.narrowing import COUNT_HOLDERS, VISIT, reach_filtered
+from adindex.serving.kernel.queue import AD, FRESH, STORED, pop, push
+from adindex.serving.kernel.request import match_anchors, read_exclusions, read_query, read_user
+
+
+@inner
+def _queue_stored(arrays: Arrays, place: int, end: int) -> None:
+    if place < end:
+        push(
+            arrays, arrays.postings[place]["bound"], arrays.postings[place]["rank"] << 2 | STORED, place, end
+        )
+
+
+@inner
+def _queue_fresh(arrays: Arrays, node: int) -> None:
+    if node:
+        posting = arrays.fresh_postings[arrays.fresh_nodes[node]["posting"]]
+        push(arrays, posting["bound"], posting["rank"] << 2 | FRESH, node, posting["group"])
+
+
+@inner
+def _open_list(arrays: Arrays, key: int) -> None:
+    start, end = stored_list(arrays, key)
+    _queue_stored(arrays, start, end)
+    _queue_fresh(arrays, arrays.fresh_roots[key])
+
+
+@inner
+def _take_posting(arrays: Arrays, what: int, place: int, detail: int) -> None:
+    if what == STORED:
+        group = int(arrays.postings[place]["group"])
+        _queue_stored(arrays, place + 1, detail)
+    else:
+        group = detail
+        _queue_fresh(arrays, arrays.fresh_nodes[place]["left"])
+        _queue_fresh(arrays, arrays.fresh_nodes[place]["right"])
+    if group > 0:
+        visit_group(arrays, group)
+    elif (
+        campaign_passes(arrays, -group)
+        and arrays.campaign_visits[-group]["opened"] != arrays.request[0]["serial"]
+    ):
+        arrays.campaign_visits[-group]["opened"] = arrays.request[0]["serial"]
+        _open_list(arrays, find_key(arrays, CAMPAIGN_TAG | -group))
+
+
+@inner
+def _within_cap(counter: Record, serial: int, cap: int) -> bool:
+    if counter["serial"] != serial:
+        counter["serial"], counter["count"] = serial, 0
+    counter["count"] += 1
+    return bool(counter["count"] <= cap)
+
+
+@inner
+def _take_ad(arrays: Arrays, slot: int, keyword: int) -> None:
+    request, ad = arrays.request[0], arrays.ads[slot]
+    cap = request["max_per_item"] if ad["item"] else 0
+    if cap and not _within_cap(arrays.item_counts[ad["item"]], request["serial"], cap):
+        return
+    cap, campaign = request["max_per_advertiser"], arrays.campaigns[arrays.ad_groups[ad["group"]]["campaign"]]
+    if cap and not _within_cap(arrays.advertiser_counts[campaign["advertiser"]], request["serial"], cap):
+        return
+    found = arrays.found[request["found"]]
+    found["ad"], found["keyword"] = slot, keyword
+    arrays.found_qualities[request["found"]] = quality_of(ad)
+    request["found"] += 1
+
+
+@inner
+def _walk(arrays: Arrays) -> None:
+    # Once the walk has cost as much as a visit to every ad that may pass the filter, it makes that visit
+    # instead. So a lookup costs at most about twice the cheaper of the two.
+    request = arrays.request[0]
+    steps, effort, budget = 0, COUNT_HOLDERS, 0
+    while request["queued"] and request["found"] < request["limit"]:
+        if steps >= budget and effort <= VISIT:
+            budget = reach_filtered(arrays, effort)
+            effort += 1
+            continue
+        what, place, detail = pop(arrays)
+        if what == AD:
+            _take_ad(arrays, place, detail)
+        elif effort <= VISIT:
+            _take_posting(arrays, what, place, detail)
+            steps += 1
+
+
+@compiled_brief
+def search(
+    arrays: Arrays, encoded: bytes, kind: int, at: int, limit: int, max_per_item: int, max_per_advertiser: int
+) -> int:
+    """Fills `found` and says how many ads it holds. A cap of 0 is none."""
+    request, text = arrays.request[0], np.frombuffer(encoded, np.uint8)
+    request["serial"] += 1
+    request["kind"], request["at"], request["limit"] = kind, at, limit
+    request["max_per_item"], request["max_per_advertiser"] = max_per_item, max_per_advertiser
+    request["matched"] = request["queued"] = request["found"] = 0
+    read_user(arrays, text, read_exclusions(arrays, text, read_query(arrays, text)))
+    if kind == DISPLAY:
+        match_anchors(arrays)
+    request["matched"] = sort_distinct(arrays.matched, request["matched"])
+    for key in arrays.matched[: request["matched"]]:
+        _open_list(arrays, key)
+    _walk(arrays)
+    return int(request["found"])

@@ -1,0 +1,31 @@
+"""Arrow columns of mapped rows, as the numbers that records hold."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from adindex.core.index.layout import MOMENT_SHIFT, Ints
+
+
+def flags_of(rows: pa.Table, column: str = "active") -> NDArray[np.bool_]:
+    return np.asarray(rows[column].fill_null(False), np.bool_)
+
+
+def integers_of(column: pa.ChunkedArray, null: int) -> Ints:
+    return np.asarray(column.fill_null(null), np.int64)
+
+
+def numbers_among(column: pa.ChunkedArray, choices: Sequence[str]) -> Ints:
+    """Each value's place among the choices, from 1. A null is 0."""
+    return integers_of(pc.index_in(column, pa.array(choices)), -1) + 1
+
+
+def moments_of(times: pa.ChunkedArray, null: int) -> Ints:
+    if times.null_count == len(times):
+        return np.full(len(times), null)
+    micros = pc.ascii_rtrim(times, "Z").cast(pa.timestamp("us")).cast(pa.int64())
+    on_wall_clock = pc.invert(pc.ends_with(times, "Z")).cast(pa.int64())
+    return integers_of(pc.add(pc.multiply(pc.add(micros, MOMENT_SHIFT), 2), on_wall_clock), null)

@@ -1,0 +1,57 @@
+"""Numba, with a cache that cannot go stale."""
+
+import hashlib
+import inspect
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def compiled(function: Function) -> Function:
+    """For long work called from Python. Other threads run meanwhile."""
+    return _compile(function, nogil=True)
+
+
+def compiled_brief(function: Function) -> Function:
+    """For work called from Python that is shorter than a switch of threads."""
+    return _compile(function)
+
+
+def inner(function: Function) -> Function:
+    """For functions that only compiled code calls."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
+    dispatcher = numba.njit(function, **options)
+    for_types = dispatcher.get_call_template
+    # Numba would compile it again for each width of integer, and for each constant, that a caller passes.
+    dispatcher.get_call_template = lambda kinds, names: for_types(tuple(map(_widened, kinds)), names)
+    return cast(Function, dispatcher)
+
+
+def _widened(kind: Any) -> Any:
+    return numba.int64 if isinstance(kind, numba.types.Integer) else numba.types.unliteral(kind)
+
+
+def _compile(function: Function, **options: bool) -> Function:
+    # Numba notices a change in a function's own file only, and would keep the old code of its callees.
+    chosen = numba.config.CACHE_DIR
+    root = Path(chosen) if chosen else platformdirs.user_cache_path("adindex") / "compiled"
+    numba.config.CACHE_DIR = str(root / _digest(Path(inspect.getfile(function)).parent))
+    try:
+        options["no_cfunc_wrapper"] = True
+        return cast(Function, numba.njit(function, cache=True, error_model="numpy", **options))
+    finally:
+        numba.config.CACHE_DIR = chosen
+
+
+@cache
+def _digest(folder: Path) -> str:
+    digest = hashlib.sha256(f"bounds checks: {bool(numba.config.BOUNDSCHECK)}".encode())
+    for path in sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")}):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()[:16]

@@ -1,0 +1,77 @@
+"""The index on disk: a file for each array, and a header that counts what each holds."""
+
+import mmap
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from adindex.core.errors import check_format
+from adindex.core.index.arrays import Arrays
+from adindex.core.index.layout import FORMAT, STORED, Records
+
+_HEADER = "header"
+# These are replaced whole, and their length is their meaning.
+_EXACT_SIZE = ("table", "ads_by_id", "posting_starts", "postings")
+
+
+class Wear(msgspec.Struct):
+    """Merges leave dead rows' slots and symbols behind, so they count how much may have piled up."""
+
+    built_rows: int
+    merged_rows: int = 0
+
+
+class _Header(msgspec.Struct):
+    format: int
+    used: dict[str, int]
+    wear: Wear
+
+
+def map_files(paths: Mapping[str, Path]) -> tuple[Arrays, Wear]:
+    """Maps the files copy-on-write: workers share every page that their overlay has not changed."""
+    header = _read_header(paths)
+    arrays = Arrays()
+    for name, used in header.used.items():
+        arrays.replace(name, _map(paths[name], name, mmap.ACCESS_COPY), used)
+    return arrays, header.wear
+
+
+def write_files(arrays: Arrays, wear: Wear, folder: Path, previous: Mapping[str, Path]) -> dict[str, Path]:
+    """Writes the arrays that differ from the previous files, if there are any."""
+    previously_used = _read_header(previous).used if previous else {}
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = {}
+    for name, dtype in STORED.items():
+        content = arrays.filled(name).view(np.uint8)
+        if previously_used.get(name) == arrays.used[name] and _starts_with(previous[name], name, content):
+            continue
+        paths[name] = folder / name
+        with paths[name].open("wb") as file:
+            file.write(content.data)
+            if not name.endswith(_EXACT_SIZE):
+                # A hole, which takes no disk. An overlay that fits in it never has to copy the array.
+                file.truncate((arrays.used[name] * 9 // 8 + 256) * dtype.itemsize)
+    paths[_HEADER] = folder / _HEADER
+    paths[_HEADER].write_bytes(
+        msgspec.json.encode(_Header(FORMAT, {n: arrays.used[n] for n in STORED}, wear))
+    )
+    return paths
+
+
+def _read_header(paths: Mapping[str, Path]) -> _Header:
+    header = msgspec.json.decode(paths[_HEADER].read_bytes())
+    check_format("The index", header.get("format"), FORMAT)
+    return msgspec.convert(header, _Header)
+
+
+def _map(path: Path, name: str, access: int) -> Records:
+    if not path.stat().st_size:
+        return np.zeros(0, STORED[name])
+    with path.open("rb") as file:
+        return np.frombuffer(mmap.mmap(file.fileno(), 0, access=access), STORED[name])
+
+
+def _starts_with(path: Path, name: str, content: Records) -> bool:
+    return np.array_equal(_map(path, name, mmap.ACCESS_READ).view(np.uint8)[: len(content)], content)

@@ -1,0 +1,77 @@
+"""An index that can be edited."""
+
+from collections.abc import Iterable
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from adindex.core.config.tables import Mapping
+from adindex.core.index.arrays import Arrays
+from adindex.core.index.codes import fit_codes, intern_codes
+from adindex.core.index.fresh import post_touched
+from adindex.core.index.layout import EVERYONE, RECORDS_OF, SYMBOL_TABLES
+from adindex.core.index.postings import post_everything
+from adindex.core.index.ranks import rank_all_ads, rank_new_ads
+from adindex.core.index.symbols import fit_symbols
+from adindex.core.index.writing import Writer
+from adindex.core.text import TextReader
+
+
+class Index:
+    """Not safe between threads: a lookup must not run during an edit."""
+
+    def __init__(self, mapping: Mapping, arrays: Arrays) -> None:
+        self.mapping = mapping
+        self.arrays = arrays
+        self.reader = TextReader(mapping.text)
+        for name in ("fresh_codes", "fresh_postings", "fresh_nodes"):
+            arrays.extend_to(name, 1)
+        arrays.extend_to("fresh_roots", arrays.used["key_codes"])
+
+    @classmethod
+    def empty(cls, mapping: Mapping) -> Self:
+        arrays = Arrays()
+        # Place 0 of each of these stands for none.
+        for name in (
+            *(f"{name}.ends" for name in SYMBOL_TABLES),
+            *RECORDS_OF.values(),
+            "programs",
+            "key_codes",
+        ):
+            arrays.extend_to(name, 1)
+        intern_codes(arrays, "key", np.arange(1, EVERYONE + 1))
+        index = cls(mapping, arrays)
+        index.seal()
+        return index
+
+    def write(self, table: str, rows: pa.Table) -> None:
+        """Takes rows without posting them. Lookups are wrong until the index is sealed."""
+        self._write([(table, rows)])
+
+    def seal(self) -> None:
+        """Posts everything afresh, and readies the arrays for being stored."""
+        rank_all_ads(self.arrays)
+        post_everything(self.arrays)
+        fit_codes(self.arrays, "key", None)
+        for name in SYMBOL_TABLES:
+            fit_symbols(self.arrays, name, None)
+        self.arrays.extend_to("fresh_roots", self.arrays.used["key_codes"])
+
+    def overlay(self, rows: dict[str, pa.Table]) -> None:
+        """Lays rows over a sealed index, at a cost that follows their number and not the index's size."""
+        known_ads = self.arrays.used["ads"]
+        writer = self._write(rows.items())
+        if self.arrays.used["ads"] > known_ads:
+            rank_new_ads(self.arrays, known_ads, self.arrays.used["ads"])
+        post_touched(self.arrays, writer.touched)
+
+    def _write(self, tables: Iterable[tuple[str, pa.Table]]) -> Writer:
+        known_advertisers = self.arrays.used["advertisers"]
+        writer = Writer(self.arrays, self.reader)
+        for table, rows in tables:
+            if len(rows):
+                writer.write(table, rows)
+        if "advertisers" not in self.mapping.tables:
+            self.arrays.filled("advertisers")["active"][known_advertisers:] = True
+        return writer

@@ -1,0 +1,233 @@
+"""What a lookup should answer, by brute force. It shares no code with the product.
+
+Tables map names to lists of rows in the model's columns. JSON columns hold text or nested values, times
+hold ISO text or datetimes, `payload` is a dict, and a row with `rejected` set could not be mapped.
+"""
+
+import json
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+IGNORED = {"an", "the", "for", "of", "and", "with", "in", "on", "to"}
+TIGHTEST_FIRST = ["exact", "phrase", "broad", "term"]
+DAYS = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
+OWNERS = ["ad_id", "item_id", "ad_group_id", "campaign_id", "advertiser_id"]
+GUARDS = ["negative_keywords", "criteria", "holds"]
+
+
+def is_unspaced(character):
+    return unicodedata.name(character, "").startswith(("CJK UNIFIED", "HIRAGANA", "KATAKANA", "THAI"))
+
+
+def singular(word):
+    if word.endswith("ies"):
+        return word[:-3] + "y"
+    if re.search("(ss|x|z|ch|sh)es$", word):
+        return word[:-2]
+    if len(word) >= 4 and word.endswith("s") and not word.endswith(("ss", "us", "is")):
+        return word[:-1]
+    return word
+
+
+def runs_of(text):
+    """The text's space-separated parts, each as a list of words."""
+    text = unicodedata.normalize("NFD", unicodedata.normalize("NFKC", text).casefold())
+    text = unicodedata.normalize("NFC", re.sub("(?<=[a-z])[\u0300-\u036f]+|['’]", "", text))
+    text = re.sub(r"(?<!\d)\.|\.(?!\d)|[^\w.]|_", " ", text)
+    spread = ("".join(f" {c} " if is_unspaced(c) else c for c in part) for part in text.split())
+    runs = [[singular(word) for word in part.split()] for part in spread]
+    kept = [[word for word in run if word not in IGNORED] for run in runs]
+    return kept if any(kept) else runs
+
+
+def words_of(text):
+    return [word for run in runs_of(text) for word in run]
+
+
+def holds_in_order(words, part):
+    return any(words[start : start + len(part)] == part for start in range(len(words) + 1))
+
+
+def matches(keyword, query_words, terms):
+    match_type = keyword["match_type"].lower()
+    if match_type == "term":
+        return keyword["text"] in terms
+    words = words_of(keyword["text"])
+    if not words:
+        return False
+    if match_type == "exact":
+        return words == query_words
+    if match_type == "phrase":
+        return holds_in_order(query_words, words)
+    return all(holds_in_order(query_words, run) for run in runs_of(keyword["text"]))
+
+
+def nested(value):
+    return json.loads(value or "null") if isinstance(value, str) else value
+
+
+def as_texts(values):
+    listed = values if isinstance(values, list) else [values]
+    whole = (int(value) if isinstance(value, float) and value.is_integer() else value for value in listed)
+    return [str(value).casefold() for value in whole if value is not None]
+
+
+def in_range(text, condition):
+    try:
+        return condition.get("min", -1e308) <= float(text) <= condition.get("max", 1e308)
+    except ValueError:
+        return False
+
+
+def satisfies(values, condition):
+    if not isinstance(condition, dict):
+        condition = {"in": condition}
+    if "in" in condition and not any(value in as_texts(condition["in"]) for value in values):
+        return False
+    if any(value in as_texts(condition.get("not_in")) for value in values):
+        return False
+    return not condition.keys() & {"min", "max"} or any(in_range(value, condition) for value in values)
+
+
+def passes(rule, attributes):
+    rule = nested(rule)
+    alternatives = rule if isinstance(rule, list) else [rule]
+    return not rule or any(
+        all(satisfies(as_texts(attributes.get(name)), condition) for name, condition in each.items())
+        for each in alternatives
+    )
+
+
+def instant(time, zone, is_end=False):
+    text = time if isinstance(time, str) else time.isoformat()
+    moment = datetime.fromisoformat(text) + timedelta(days=is_end and len(text) == len("2027-01-04"))
+    return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).astimezone(UTC)
+
+
+def on_schedule(schedule, local):
+    windows = nested(schedule)
+    clock, day = f"{local:%H:%M}", DAYS[local.weekday()]
+    return not windows or any(day in each["days"] and each["from"] <= clock < each["to"] for each in windows)
+
+
+def is_on(row):
+    return row is not None and not row.get("rejected") and bool(row.get("active", True))
+
+
+def text_id(value):
+    return None if value is None else str(value)
+
+
+class Reference:
+    def __init__(self, tables, timezone=None):
+        self.timezone = timezone
+        self.rows = {name: {str(row["id"]): row for row in rows} for name, rows in tables.items()}
+        self.keywords = defaultdict(list)
+        for keyword in filter(is_on, tables.get("keywords", [])):
+            self.keywords[str(keyword["ad_group_id"])].append(keyword)
+        self.guards = defaultdict(list)
+        for table in GUARDS:
+            for guard in tables.get(table, []):
+                owner = next((column for column in OWNERS if guard.get(column) is not None), None)
+                if owner and guard.get("active") not in (False, 0):
+                    self.guards[owner, str(guard[owner])].append((table, guard))
+
+    def lookup(self, limit=20, max_per_item=None, max_per_advertiser=None, **fields):
+        ranking = sorted(self.eligible(**fields), key=lambda ad: (-ad["score"], ad["ad_id"].encode()))
+        for column, cap in (("item_id", max_per_item), ("advertiser_id", max_per_advertiser)):
+            seen, kept = Counter(), []
+            for ad in ranking:
+                seen[ad[column]] += 1
+                if cap is None or ad[column] is None or seen[ad[column]] <= cap:
+                    kept.append(ad)
+            ranking = kept
+        return ranking[:limit]
+
+    def eligible(self, query=None, terms=None, user=None, filter=None, exclude_ads=(), at=None):
+        request = {
+            "kind": "display" if query is None and terms is None else "search",
+            "words": words_of(query or ""),
+            "terms": terms or [],
+            "user": user or {},
+            "filter": filter,
+            "at": instant(at or datetime.now(UTC), UTC),
+        }
+        excluded = {str(ad_id) for ad_id in exclude_ads}
+        shown = (self.show(ad, request) for ad_id, ad in self.rows["ads"].items() if ad_id not in excluded)
+        return [ad for ad in shown if ad]
+
+    def parent(self, table, child, column):
+        if table == "advertisers" and table not in self.rows:
+            return {"id": child[column]}
+        return self.rows.get(table, {}).get(str(child[column]))
+
+    def show(self, ad, request):
+        if not (
+            is_on(ad)
+            and is_on(group := self.parent("ad_groups", ad, "ad_group_id"))
+            and is_on(campaign := self.parent("campaigns", group, "campaign_id"))
+            and is_on(advertiser := self.parent("advertisers", campaign, "advertiser_id"))
+            and is_on(item := {} if ad.get("item_id") is None else self.parent("items", ad, "item_id"))
+            and (campaign.get("kind") or "search").lower() == request["kind"]
+        ):
+            return None
+        zone = ZoneInfo(campaign.get("timezone") or advertiser.get("timezone") or self.timezone or "UTC")
+        line = dict(zip(OWNERS, (ad, item, group, campaign, advertiser), strict=True))
+        if not all(self.allows(column, row, request, zone) for column, row in line.items() if row):
+            return None
+        attributes = (nested(item.get("attributes")) or {}) | (nested(ad.get("attributes")) or {})
+        if not passes(request["filter"], attributes | {"item_id": ad.get("item_id")}):
+            return None
+        bid, keyword = self.best_bid(group, request)
+        score = self.rows.get("scores", {}).get(str(ad["id"]))
+        quality = float(score["quality"]) if is_on(score) else 1.0
+        if bid <= 0 or quality <= 0:
+            return None
+        return {column: text_id(row.get("id")) for column, row in line.items()} | {
+            "keyword_id": text_id(keyword.get("id")),
+            "keyword": keyword.get("text"),
+            "match_type": keyword["match_type"].lower() if keyword else None,
+            "bid_micros": bid,
+            "quality": quality,
+            "score": bid * quality,
+            "payload": item.get("payload", {}) | ad.get("payload", {}),
+        }
+
+    def best_bid(self, group, request):
+        default = group.get("default_bid_micros") or 0
+        if request["kind"] == "display":
+            return default, {}
+        bids = [
+            (default if keyword.get("bid_micros") is None else keyword["bid_micros"], keyword)
+            for keyword in self.keywords[str(group["id"])]
+            if matches(keyword, request["words"], request["terms"])
+        ]
+        bids.sort(
+            key=lambda b: (-b[0], TIGHTEST_FIRST.index(b[1]["match_type"].lower()), str(b[1]["id"]).encode())
+        )
+        return bids[0] if bids else (0, {})
+
+    def allows(self, column, row, request, zone):
+        at = request["at"]
+        criteria = {name: {"in": []} for name in nested(row.get("requires")) or []}
+        for table, guard in self.guards[column, str(row["id"])]:
+            if guard.get("rejected"):
+                return False
+            if table == "criteria":
+                operator = "not_in" if guard.get("negative") else "in"
+                criteria.setdefault(guard["attribute"], {}).setdefault(operator, []).append(guard["value"])
+            elif table == "holds":
+                if not guard.get("expires_at") or at < instant(guard["expires_at"], zone, is_end=True):
+                    return False
+            elif matches(guard, request["words"], request["terms"]):
+                return False
+        return (
+            (not row.get("starts_at") or instant(row["starts_at"], zone) <= at)
+            and (not row.get("ends_at") or at < instant(row["ends_at"], zone, is_end=True))
+            and on_schedule(row.get("schedule"), at.astimezone(zone))
+            and passes(row.get("targeting"), request["user"])
+            and passes(criteria, request["user"])
+        )
