@@ -48,6 +48,7 @@ class Gap(msgspec.Struct, frozen=True):
     database: str | None = None
     table: str | None = None
     """The source table, or None if any may be affected."""
+    position: Position | None = None
 
 
 class Reject(msgspec.Struct, frozen=True):

@@ -1,8 +1,10 @@
 """Settings that decide what a source row means. Each version keeps its own copy."""
 
 import hashlib
+from typing import Annotated, Literal
 
 import msgspec
+from msgspec import Meta
 
 from adindex.core.config.files import FileSettings
 from adindex.core.config.section import Section
@@ -24,13 +26,21 @@ class Block(FileSettings, frozen=True, kw_only=True):
     columns: dict[str, str] = {}
     payload: list[str] = []
     overlap: str | None = None
-    max_rejected: float | None = None
+    max_rejected: Annotated[float, Meta(ge=0, le=1)] | None = None
+    default_match_type: Literal["exact", "phrase", "broad", "term"] | None = None
+    """For text that has neither a stated match type nor notation that gives one."""
+    debezium_decimals: Literal["base64", "string"] | None = None
+    """How to read a decimal such as "1234", which is valid both ways, from a message with no schema."""
+    canal_timezone: str | None = None
+    """The zone of Canal's JVM, in which it writes TIMESTAMP columns without saying so."""
 
 
 class MappedBlock(msgspec.Struct, frozen=True):
     block: Block
     schema: dict[str, str] | None
     """The snapshot's columns and their types, or None if there is no snapshot."""
+    sniffed: dict[str, str] | None = None
+    """Set for a text file, whose columns are all VARCHAR: what its payload columns were found to hold."""
 
 
 class Mapping(msgspec.Struct, frozen=True):

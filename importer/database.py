@@ -1,0 +1,33 @@
+"""DuckDB, set up the same way wherever it is used."""
+
+from pathlib import Path
+
+import duckdb
+
+from adindex.core.errors import InputError
+from adindex.importer.sql import literal
+
+Connection = duckdb.DuckDBPyConnection
+
+
+def connect(**settings: str | int | bool) -> Connection:
+    """An in-memory database in UTC that never fetches an extension."""
+    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    connection = duckdb.connect(config={**offline, **settings})
+    connection.sql("SET GLOBAL TimeZone = 'UTC'")
+    return connection
+
+
+def connect_within(memory_limit: str, spill_folder: Path) -> Connection:
+    connection = connect(temp_directory=str(spill_folder))
+    try:
+        connection.sql(f"SET memory_limit = {literal(memory_limit)}")
+    except duckdb.Error:
+        connection.close()
+        raise InputError(f'`memory_limit`: {memory_limit!r} is not a size. Write it like "2GB".') from None
+    return connection
+
+
+def complaint(error: Exception) -> str:
+    """DuckDB's message without its class, and without the SQL that it quotes."""
+    return str(error).splitlines()[0].split(" Error: ", 1)[-1].rstrip(".!")

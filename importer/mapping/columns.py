@@ -1,0 +1,88 @@
+"""A column of values, some of which could not be read."""
+
+import json
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from adindex.core.errors import InputError
+
+NO_TEXT = pa.scalar(None, pa.string())
+
+# Below this, setting Arrow up costs more than reading the values one by one.
+_FEW_ROWS = 100
+_SHOWN_CHARACTERS = 60
+
+Shortcut = Callable[[pa.Array], pa.Array]
+"""Reads the common spellings in bulk, as the full reader would, and gives null for the others."""
+
+
+class Column(NamedTuple):
+    values: pa.Array
+    faults: pa.Array | None = None
+    """For each row, why it has no value, or null. None if no row has a fault."""
+
+    def labelled(self, label: str) -> "Column":
+        if self.faults is None:
+            return self
+        return Column(self.values, pc.binary_join_element_wise(label, self.faults, ""))
+
+
+def shown(value: str) -> str:
+    cut = value[:_SHOWN_CHARACTERS] + ("…" if len(value) > _SHOWN_CHARACTERS else "")
+    return json.dumps(cut, ensure_ascii=False)
+
+
+def first_fault(faults: Iterable[pa.Array | None]) -> pa.Array | None:
+    present = [each for each in faults if each is not None]
+    return pc.coalesce(*present) if present else None
+
+
+def fault_where(mask: pa.Array, reason: str | pa.Array) -> pa.Array | None:
+    return pc.if_else(mask, reason, NO_TEXT) if mask.true_count else None
+
+
+def only_matching(texts: pa.Array, pattern: str) -> pa.Array:
+    return pc.if_else(pc.match_substring_regex(texts, f"^(?:{pattern})$"), texts, NO_TEXT)
+
+
+def read_column(
+    texts: pa.Array,
+    read: Callable[[str], Any],
+    result_type: pa.DataType,
+    shortcut: Shortcut | None = None,
+) -> Column:
+    """Calls `read` once for each distinct text that the shortcut leaves. An InputError is a fault."""
+    if len(texts) < _FEW_ROWS:
+        return _read_each(texts, read, result_type)
+    if shortcut is None:
+        return _read_distinct(texts, read, result_type)
+    values = shortcut(texts)
+    if values.null_count == texts.null_count:
+        return Column(values)
+    rest = _read_distinct(pc.if_else(values.is_null(), texts, NO_TEXT), read, result_type)
+    return Column(pc.coalesce(values, rest.values), rest.faults)
+
+
+def _read_distinct(texts: pa.Array, read: Callable[[str], Any], result_type: pa.DataType) -> Column:
+    encoded = texts.dictionary_encode()
+    values, faults = _read_each(encoded.dictionary, read, result_type)
+    return Column(values.take(encoded.indices), None if faults is None else faults.take(encoded.indices))
+
+
+def _read_each(texts: pa.Array, read: Callable[[str], Any], result_type: pa.DataType) -> Column:
+    values: list[Any] = []
+    faults: dict[int, str] = {}
+    for text in texts.to_pylist():
+        try:
+            values.append(None if text is None else read(text))
+        except InputError as error:
+            faults[len(values)] = f"{shown(text)} {error}"
+            values.append(None)
+    return Column(pa.array(values, result_type), spread_faults(faults, len(values)))
+
+
+def spread_faults(faults: dict[int, str], size: int) -> pa.Array | None:
+    return pa.array([faults.get(row) for row in range(size)], pa.string()) if faults else None

@@ -1,0 +1,208 @@
+"""Brings the values of events to the text that a snapshot of the same rows would give."""
+
+import base64
+import re
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+from adindex.core.config.tables import MappedBlock
+from adindex.core.errors import InputError
+from adindex.core.times import read_zone
+from adindex.importer.dialects import Dialect, Spelling
+from adindex.importer.mapping.casting import cast_text, counted_time
+from adindex.importer.mapping.columns import Column, shown, spread_faults
+from adindex.importer.mapping.names import matching
+from adindex.importer.mapping.plan import SourceColumn
+from adindex.importer.mapping.scalars import EXACT, NUMBER, in_utc, narrowed, number_text, read_moment
+
+ABSENT = msgspec.UNSET
+
+_UNAVAILABLE = "__debezium_unavailable_value"
+_BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{4}|[A-Za-z0-9+/]{3}=|[A-Za-z0-9+/]{2}==)")
+_MAX_ENCODED_NUMBER = 64
+_DIGITS_OF_A_WIDENED_FLOAT = 15
+_encode = msgspec.json.Encoder(decimal_format="number").encode
+
+
+class ValueReader:
+    """Reads one source column from events of one dialect."""
+
+    def __init__(self, source: SourceColumn, dialect: Dialect, mapped: MappedBlock) -> None:
+        self._source = source
+        self._type = source.type
+        self._block = mapped.block
+        self._tool = dialect.tool
+        self._is_debezium = dialect.tool.startswith("debezium")
+        self._has_schema = dialect.spellings is not None
+        # A text file cannot tell empty from null, and its cells come trimmed.
+        self._trims = mapped.sniffed is not None and source.type.family == "text"
+        self._spelling = self._find_spelling(dialect)
+
+    def _find_spelling(self, dialect: Dialect) -> Spelling | None:
+        if dialect.spellings is not None:
+            names = matching(self._source.name, dialect.spellings)
+            return dialect.spellings[names[0]] if names else None
+        spelling = self._type.spelling
+        return spelling if spelling and (self._is_debezium or spelling.encoding == "set") else None
+
+    def read(self, values: list[Any]) -> Column:
+        """Takes JSON values, with ABSENT where an event lacks the column."""
+        if (texts := self._read_plainly(values)) is not None:
+            return Column(texts)
+        read: list[str | None] = []
+        faults = {}
+        for value in values:
+            try:
+                read.append(self._read_one(value))
+            except InputError as error:
+                faults[len(read)] = f"{self._source.name} {error}"
+                read.append(None)
+        return Column(pa.array(read, pa.string()), spread_faults(faults, len(read)))
+
+    def _read_plainly(self, values: list[Any]) -> pa.Array | None:
+        """In bulk, where every value is already what its column holds."""
+        kinds, family = set(map(type, values)) - {type(None)}, self._type.family
+        if kinds == {type(ABSENT)} and self._source.absent == "null":
+            return pa.nulls(len(values), pa.string())
+        if self._spelling:
+            return None
+        if kinds <= {str} and family == "text" and not self._trims and _UNAVAILABLE not in values:
+            return pa.array(values, pa.string())
+        if kinds == {bool} and family in ("flag", "text"):
+            return pa.array(values, pa.bool_()).cast(pa.string())
+        if kinds == {int} and family in ("integer", "decimal", "text"):
+            try:
+                return pa.array(values, pa.uint64()).cast(pa.string())
+            except (OverflowError, pa.ArrowInvalid):
+                return None
+        return None
+
+    def _read_one(self, value: Any) -> str | None:
+        if value is None:
+            return None
+        if value is ABSENT:
+            if self._source.absent == "fault":
+                raise InputError("is not in the event; send whole rows, or list the column in `optional`")
+            return "true" if self._source.absent == "true" else None
+        try:
+            plain = self._plain(value)
+            if plain is None:
+                return None
+            if self._type.family == "any":
+                return _encode(plain).decode()
+            text = _text_of(plain)
+            return (text.strip() or None) if self._trims else cast_text(text, self._type)
+        except InputError as error:
+            raise InputError(f"{shown(_text_of(value))} {error}") from None
+
+    def _plain(self, value: Any) -> Any:
+        """The value as the plain dialect has it."""
+        if value == _UNAVAILABLE:
+            raise InputError("stands for a value that was not logged; set binlog_row_image = FULL")
+        if self._is_debezium:
+            if type(value) is int and value < 0 and self._type.sql == "UBIGINT":
+                return value + 2**64
+            if isinstance(value, Decimal) and not (self._spelling and self._spelling.encoding == "decimal"):
+                value = _unwidened(value)
+            if isinstance(value, str) and not self._has_schema and self._type.family == "decimal":
+                return self._decimal_without_schema(value)
+        return self._decode(value, self._spelling) if self._spelling else value
+
+    def _decimal_without_schema(self, text: str) -> Decimal | str:
+        mode = self._block.debezium_decimals
+        if mode == "string" or not _BASE64.fullmatch(text):
+            return text
+        if mode is None and NUMBER.fullmatch(text):
+            raise InputError('is both a number and base64; set debezium_decimals to "string" or "base64"')
+        if self._spelling is None:
+            raise InputError(
+                "is base64, and the message has no schema to give its scale; "
+                'declare the database\'s own type in `types`, such as "decimal(10,2)"'
+            )
+        return _decimal(text, self._spelling.scale)
+
+    def _decode(self, value: Any, spelling: Spelling) -> Any:
+        match spelling.encoding, value:
+            case "decimal", str():
+                return _decimal(value, spelling.scale)
+            case "bits", str() if self._has_schema or not value.isdecimal():
+                return int.from_bytes(_bytes_of_number(value), "little")
+            case (("days" | "datetime"), 0) if not spelling.nullable:
+                return None
+            case "days", int():
+                return counted_time(value * 86_400, 0).date().isoformat()
+            case "datetime", int():
+                return counted_time(value, spelling.scale).isoformat()
+            case "time", int():
+                return _time_of_day(value * 10**6 // 10**spelling.scale)
+            case "instant", str() if not spelling.nullable and re.fullmatch(
+                r"1970-01-01T00:00:00\.?0*Z", value
+            ):
+                return None
+            case "local", str():
+                return self._in_canals_zone(value)
+            case "float", (Decimal() | int()):
+                return Decimal(narrowed(float(Decimal(value))))
+            case "latin1", str() if self._type.family in ("binary", "any"):
+                return base64.b64encode(value.encode("latin-1", "replace")).decode()
+            case (("enum" | "set"), str()) if spelling.labels and re.fullmatch("-?[0-9]{1,20}", value):
+                return _labels(int(value), spelling)
+            case "set", list():
+                return ",".join(map(_text_of, value))
+        return value
+
+    def _in_canals_zone(self, text: str) -> str | None:
+        moment = read_moment(text)
+        if not isinstance(moment, datetime) or moment.tzinfo or self._type.family == "wall":
+            return text if moment else None
+        if self._block.canal_timezone is None:
+            raise InputError("is a TIMESTAMP in the zone of Canal's JVM; name that zone in canal_timezone")
+        return in_utc(moment.replace(tzinfo=read_zone(self._block.canal_timezone))).isoformat()
+
+
+def _text_of(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    # 7.0 is 7. A number written as 1.2e19 stays so, since it may have lost digits.
+    if isinstance(value, Decimal) and value.is_finite() and "E" not in (text := str(value)):
+        return number_text(value) if value == value.to_integral_value() else text
+    return _encode(value).decode()
+
+
+def _unwidened(number: Decimal) -> Decimal:
+    """Older connectors send a FLOAT as a double. A true double this long is all but never an exact float."""
+    if len(number.as_tuple().digits) < _DIGITS_OF_A_WIDENED_FLOAT or number == number.to_integral_value():
+        return number
+    double = float(number)
+    is_single = pa.scalar(double, pa.float32()).as_py() == double and Decimal(repr(double)) == number
+    return Decimal(narrowed(double)) if is_single else number
+
+
+def _bytes_of_number(text: str) -> bytes:
+    if len(text) > _MAX_ENCODED_NUMBER or not _BASE64.fullmatch(text):
+        raise InputError("is not the base64 of a number")
+    return base64.b64decode(text)
+
+
+def _decimal(text: str, scale: int) -> Decimal:
+    return Decimal(int.from_bytes(_bytes_of_number(text), "big", signed=True)).scaleb(-scale, EXACT)
+
+
+def _time_of_day(micros: int) -> str:
+    """MySQL's TIME may be negative, or longer than a day."""
+    seconds, fraction = divmod(abs(micros), 10**6)
+    clock = f"{'-' if micros < 0 else ''}{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+    return f"{clock}.{fraction:06}" if fraction else clock
+
+
+def _labels(number: int, spelling: Spelling) -> str:
+    labels = spelling.labels
+    if spelling.encoding == "enum" and 0 <= number <= len(labels):
+        return labels[number - 1] if number else ""
+    if spelling.encoding == "set" and not number % 2**64 >> len(labels):
+        return ",".join(label for bit, label in enumerate(labels) if number >> bit & 1)
+    raise InputError(f"is not among the {len(labels)} labels of its {spelling.encoding.upper()}")

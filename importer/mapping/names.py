@@ -1,0 +1,33 @@
+"""Finds a column under the ways that people and tools spell its name."""
+
+import re
+from collections.abc import Iterable
+
+from adindex.core.errors import InputError
+
+
+def folded(name: str) -> str:
+    return name.strip().casefold()
+
+
+def _squeezed(name: str) -> str:
+    # A leading underscore stays: `_id` is some tool's own column, and not `id`.
+    return re.sub(r"(?<=.)[\s_.-]+", "", folded(name))
+
+
+def matching(name: str, names: Iterable[str]) -> list[str]:
+    """The closest matches: as written, else in any letter case, else with any separators."""
+    candidates = list(names)
+    if name in candidates:
+        return [name]
+    for simplified in (folded, _squeezed):
+        if found := [each for each in candidates if simplified(each) == simplified(name)]:
+            return found
+    return []
+
+
+def find_column(name: str, names: Iterable[str]) -> str | None:
+    found = matching(name, names)
+    if len(found) > 1:
+        raise InputError(f"`{name}` could be `{found[0]}` or `{found[1]}`. Name one of them exactly.")
+    return found[0] if found else None

@@ -1,0 +1,59 @@
+"""Reads the messages of Debezium, Canal and Maxwell into events. The values stay as each tool wrote them."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from adindex.core.errors import InputError
+from adindex.speed.formats.canal import read_canal
+from adindex.speed.formats.debezium import read_debezium, read_tombstone
+from adindex.speed.formats.maxwell import read_maxwell
+from adindex.speed.formats.message import Message
+
+__all__ = ["FORMATS", "Message", "parse_message"]
+
+FORMATS: dict[str, Callable[[bytes | msgspec.Raw, int, Message], None]] = {
+    "debezium": read_debezium,
+    "canal": read_canal,
+    "maxwell": read_maxwell,
+}
+
+_UNREADABLE = (InputError, ValueError, RecursionError)
+_decode_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
+
+
+def parse_message(value: bytes | None, format: str, arrival: int, key: bytes | None = None) -> Message:
+    """Reads one event, or a JSON array of them. Never raises: what cannot be read is among the errors."""
+    message = Message()
+    if format not in FORMATS:
+        message.errors.append((0, f"{format!r} is not a format; use {', '.join(FORMATS)}"))
+        return message
+    if value is None:
+        if key and format == "debezium":
+            read_tombstone(key, arrival, message)
+        return message
+    read = FORMATS[format]
+    if value[:1] != b"{":
+        value = value.removeprefix(b"\xef\xbb\xbf").lstrip()
+    try:
+        if value[:1] != b"[":
+            read(value, arrival, message)
+            return message
+        parts = _decode_array(value)
+    except _UNREADABLE as error:
+        message.errors.append((0, _describe(error, format)))
+        return message
+    for index, part in enumerate(parts):
+        try:
+            read(part, arrival, message)
+        except _UNREADABLE as error:
+            message.errors.append((index, _describe(error, format)))
+    return message
+
+
+def _describe(error: Exception, format: str) -> str:
+    if isinstance(error, InputError):
+        return str(error)
+    if isinstance(error, msgspec.ValidationError):
+        return f"it is not a {format} event: {str(error).replace('$.', '')}"
+    return f"it is not JSON in UTF-8: {error}"
