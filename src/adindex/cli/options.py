@@ -5,6 +5,9 @@ from typing import Annotated
 
 import typer
 
+LOOPBACK = "127.0.0.1"
+DEFAULT_PORT = 8000
+
 ConfigOption = Annotated[
     Path | None,
     typer.Option("--config", "-c", help="The configuration. Default: ADINDEX_CONFIG, else ./adindex.toml."),

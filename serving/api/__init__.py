@@ -1,0 +1,1 @@
+"""The HTTP API: FastAPI on uvicorn, with a short cut for lookups."""

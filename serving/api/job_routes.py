@@ -1,0 +1,91 @@
+"""The endpoints that queue rebuilds, merges and rollbacks for `adindex jobs`, and report on them."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Annotated, TypeVar
+
+import msgspec
+from fastapi import Query, Request, Response
+from starlette.exceptions import HTTPException
+
+from adindex.batch.cutoffs import refuse_future
+from adindex.batch.jobs import Job, Jobs
+from adindex.batch.rollback import choose_target
+from adindex.core.store import Store
+from adindex.core.times import read_time, to_micros
+from adindex.serving.api.access import Right
+from adindex.serving.api.bodies import MAX_BODY, decode, read_body
+from adindex.serving.api.openapi import Operation
+from adindex.serving.api.parts import Parts
+from adindex.serving.api.router import Router, json_response
+
+T = TypeVar("T")
+
+
+class Rebuild(msgspec.Struct, forbid_unknown_fields=True):
+    as_of: Annotated[datetime, msgspec.Meta(description="Default: what each snapshot tells.")] | None = None
+    force: Annotated[bool, msgspec.Meta(description="Publish even if a check fails.")] = False
+
+
+class Merge(msgspec.Struct, forbid_unknown_fields=True):
+    """A merge has no options."""
+
+
+class Rollback(msgspec.Struct, forbid_unknown_fields=True):
+    version: (
+        Annotated[int, msgspec.Meta(ge=1, le=2**53, description="Default: the previous full build.")] | None
+    ) = None
+
+
+def add_job_routes(router: Router, parts: Parts) -> None:
+    config = parts.config
+    jobs = Jobs(config)
+
+    async def queue(submit: Callable[[], Job]) -> Response:
+        job = await parts.store_work.run(submit)
+        return json_response(job, 202, {"location": f"/v1/jobs/{job.id}"})
+
+    @router.post("/v1/rebuilds", _queueing(Rebuild, {"force": False}))
+    async def rebuild(request: Request) -> Response:
+        """Queues a full build from the snapshots and the changes since."""
+        options = await _read_options(request, Rebuild)
+        as_of = options.as_of and to_micros(read_time(options.as_of.isoformat(), config.timezone))
+        refuse_future(as_of, "`as_of`")
+        return await queue(lambda: jobs.submit("rebuild", as_of=as_of, force=options.force))
+
+    @router.post("/v1/merges", _queueing(Merge, {}))
+    async def merge(request: Request) -> Response:
+        """Queues a merge of the waiting changes into a new version."""
+        await _read_options(request, Merge)
+        return await queue(lambda: jobs.submit("merge"))
+
+    @router.post("/v1/rollbacks", _queueing(Rollback, {"version": None}, 404))
+    async def rollback(request: Request) -> Response:
+        """Queues a return to an older version's data and mapping, with every change since."""
+        version = (await _read_options(request, Rollback)).version
+        if version is not None:
+            await parts.store_work.run(lambda: choose_target(Store(config), version))
+        return await queue(lambda: jobs.submit("rollback", target=version))
+
+    @router.get("/v1/jobs", Operation("Jobs", Right.ADMIN, list[Job], errors=(422, 503)))
+    async def get_jobs(limit: Annotated[int, Query(ge=1, le=1_000)] = 50) -> Response:
+        """Recent jobs, newest first."""
+        return json_response(await parts.store_work.run(lambda: jobs.recent(limit)))
+
+    @router.get("/v1/jobs/{id}", Operation("Jobs", Right.ADMIN, Job, errors=(404, 422, 503)))
+    async def get_job(id: str) -> Response:
+        """A job's state, stage and outcome."""
+        if job := await parts.store_work.run(lambda: jobs.get(id)):
+            return json_response(job)
+        raise HTTPException(404, "No job has this id, or it is too old. /v1/jobs lists the recent ones.")
+
+
+def _queueing(options: type, example: object, *errors: int) -> Operation:
+    return Operation(
+        "Jobs", Right.ADMIN, Job, options, example, body_required=False, status=202, errors=(*errors, 503)
+    )
+
+
+async def _read_options(request: Request, kind: type[T]) -> T:
+    body = await read_body(request.scope, request.receive, MAX_BODY)
+    return decode(msgspec.json.Decoder(kind), body or b"{}")

@@ -1,0 +1,128 @@
+"""The endpoints for ads, changes, reports and health. A handler's docstring describes it in /docs."""
+
+import time
+from typing import Annotated, Any, Literal
+
+import msgspec
+from fastapi import Query, Request, Response
+
+from adindex.batch.diff import Diff, diff
+from adindex.batch.rejects import list_rejects
+from adindex.batch.status import Status, VersionSummary, status, versions
+from adindex.core.events import Reject
+from adindex.serving.api.access import Right
+from adindex.serving.api.bodies import MAX_BODY, MAX_CHANGES_BODY, decode, read_body
+from adindex.serving.api.lookups import Lookups
+from adindex.serving.api.metrics import TEXT_FORMAT, deployment_metrics, render, server_metrics
+from adindex.serving.api.openapi import Operation
+from adindex.serving.api.parts import Parts
+from adindex.serving.api.pulse import Traffic
+from adindex.serving.api.router import Router, is_admin, json_response
+from adindex.serving.messages import Answer, Explanation, Lookup, Question
+from adindex.speed.inbox import Receipt
+
+_LOOKUP = {"query": "red dress", "user": {"city": "leeds", "age": 31}, "limit": 3}
+_EVENT = {"op": "d", "source": {"table": "keywords"}, "before": {"id": 987654321}}
+_QUESTION = msgspec.json.Decoder(Question)
+
+Events = Annotated[
+    dict[str, Any] | list[dict[str, Any]], msgspec.Meta(description="One event in the format, or an array.")
+]
+Side = Annotated[
+    str,
+    Query(
+        pattern=r"^([0-9]{1,18}|current|served|refused)$",
+        description="A version's number, `current`, `served` (with the changes since) or `refused`.",
+    ),
+]
+
+DIRECT = {
+    "lookup": (
+        "The best eligible ads for one request.",
+        Operation("Ads", Right.LOOKUP, Answer, Lookup, _LOOKUP),
+    ),
+    "lookups": (
+        "Up to 100 lookups in one request. The answers come in the same order.",
+        Operation("Ads", Right.LOOKUP, list[Answer], Lookups, [_LOOKUP, {"limit": 1}]),
+    ),
+}
+"""The documentation of the endpoints that `app.Api` answers itself."""
+
+
+class Health(msgspec.Struct):
+    status: Literal["ok"]
+
+
+def add_ad_routes(router: Router, parts: Parts) -> None:
+    @router.post(
+        "/v1/explain", Operation("Ads", Right.LOOKUP, Explanation, Question, {**_LOOKUP, "ad_id": "2"})
+    )
+    async def explain(request: Request) -> Response:
+        """Every reason why an ad is not in a lookup's answer, and the rows that decide it."""
+        question = decode(_QUESTION, await read_body(request.scope, request.receive, MAX_BODY))
+        if question.after is not None:
+            await parts.lookups.wait_for(question.after, time.monotonic())
+        return json_response(await parts.explanations.run(lambda: parts.follower.explain(question)))
+
+    @router.post("/v1/changes", Operation("Changes", Right.ADMIN, Receipt, Events, _EVENT))
+    async def send_changes(
+        request: Request, format: Literal["debezium", "canal", "maxwell"] = "debezium"
+    ) -> Response:
+        """Applies all the events or none, and answers once they are durable. `token` is for `after`."""
+        body = await read_body(request.scope, request.receive, MAX_CHANGES_BODY)
+        return json_response(await parts.changes.run(lambda: parts.submit(body, format)))
+
+
+def add_report_routes(router: Router, parts: Parts) -> None:
+    config = parts.config
+
+    @router.get("/v1/status", Operation("Reports", Right.LOOKUP, Status))
+    async def get_status() -> Response:
+        """The current version, the view, gaps and problems. Times are microseconds since 1970."""
+        return json_response(await parts.statuses.run(lambda: status(config)))
+
+    @router.get("/v1/traffic", Operation("Reports", Right.LOOKUP, Traffic, errors=()))
+    async def get_traffic() -> Response:
+        """This server's workers, and its lookups, changes and lag over the last five minutes."""
+        return json_response(parts.pulse.traffic())
+
+    @router.get("/v1/versions", Operation("Reports", Right.LOOKUP, list[VersionSummary]))
+    async def get_versions() -> Response:
+        """The versions that are kept, oldest first, with their checks."""
+        return json_response(await parts.store_work.run(lambda: versions(config)))
+
+    @router.get("/v1/diff", Operation("Reports", Right.LOOKUP, Diff, errors=(404, 422, 503)))
+    async def get_diff(a: Side, b: Side) -> Response:
+        """How the rows of two versions differ, with examples."""
+        return json_response(await parts.diffs.run(lambda: diff(config, a, b)))
+
+    @router.get("/v1/rejects", Operation("Reports", Right.LOOKUP, list[Reject], errors=(422, 503)))
+    async def get_rejects(
+        request: Request, table: str | None = None, limit: Annotated[int, Query(ge=1, le=1_000)] = 100
+    ) -> Response:
+        """Rows and messages that could not be used. Only the admin token gets their excerpts."""
+        rejects = await parts.statuses.run(lambda: list_rejects(config, table, limit))
+        if not is_admin(request):
+            # An excerpt is the source's own text, with columns that no mapping exposes.
+            rejects = [msgspec.structs.replace(reject, excerpt=None) for reject in rejects]
+        return json_response(rejects)
+
+
+def add_health_routes(router: Router, parts: Parts) -> None:
+    @router.get("/healthz", Operation("Health", Right.NONE, Health, errors=()))
+    async def get_health() -> Response:
+        """The process is alive."""
+        return json_response(Health("ok"))
+
+    @router.get("/readyz", Operation("Health", Right.NONE, Health))
+    async def get_readiness() -> Response:
+        """A version is loaded and has caught up, on every worker that takes requests."""
+        parts.pulse.check_ready()
+        return json_response(Health("ok"))
+
+    @router.get("/metrics", Operation("Health", Right.LOOKUP, str, errors=()))
+    async def get_metrics() -> Response:
+        """Prometheus metrics, for all of this server's workers."""
+        shared = await deployment_metrics(parts.config, parts.statuses)
+        parts.pulse.beat()
+        return Response(render([*server_metrics(parts.board), *shared]), media_type=TEXT_FORMAT)

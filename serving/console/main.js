@@ -1,0 +1,101 @@
+// The console: polls the server, and shows the page that the address names.
+
+import { get, savedToken } from "./api.js";
+import { tokenButton, wireThemeButton } from "./dialogs.js";
+import { badge, fill, h, notice, svg } from "./dom.js";
+import { concerns } from "./health.js";
+import { jobActions, jobsPage } from "./jobs.js";
+import { overview } from "./overview.js";
+import { playground } from "./playground.js";
+import { rejectsPage } from "./rejects.js";
+import { versionsPage } from "./versions.js";
+
+const POLL_MS = 2000;
+const PATIENCE_MS = 8000;
+
+/** The last answer of each report, and under `errors` why its last request failed. */
+const state = { errors: {} };
+const pending = new Set();
+const token = tokenButton(tokenChanged);
+const actions = jobActions(() => {
+  token.refresh();
+  location.hash = "jobs";
+  poll();
+});
+
+const pages = {
+  overview: { ...overview(), title: "Overview", reads: ["versions"], icon: "M3 12h4l3-8 4 16 3-8h4" },
+  playground: { ...playground(), title: "Playground", reads: [], icon: "M4 11a7 7 0 1 0 14 0 7 7 0 1 0-14 0M16 16l5 5" },
+  versions: { ...versionsPage(actions), title: "Versions", reads: ["versions"], icon: "M12 3 3 8l9 5 9-5zM3 14l9 5 9-5" },
+  jobs: { ...jobsPage(), title: "Jobs", reads: ["jobs"], icon: "M3 12a9 9 0 1 0 18 0 9 9 0 1 0-18 0M12 7v5l3 2" },
+  rejects: { ...rejectsPage(), title: "Rejects", reads: ["rejects"], icon: "M12 3 2 20h20zM12 10v4M12 17v0" },
+};
+const $ = (selector) => document.querySelector(selector);
+const pageName = () => Object.keys(pages).find((name) => location.hash === `#${name}`) ?? "overview";
+
+async function refresh(report) {
+  // Each report comes by itself, so that a status that hangs on Redis does not stop the charts.
+  if (pending.has(report) || (report === "jobs" && !savedToken())) return;
+  pending.add(report);
+  try {
+    state[report] = await get(`v1/${report}`, { patience: PATIENCE_MS });
+    delete state.errors[report];
+  } catch (error) {
+    state.errors[report] = error;
+    if (error.needsToken) delete state[report];
+  }
+  pending.delete(report);
+  render();
+}
+
+function poll() {
+  if (!document.hidden) ["traffic", "status", ...pages[pageName()].reads].forEach(refresh);
+}
+
+function tokenChanged() {
+  delete state.jobs;
+  delete state.rejects;
+  delete state.errors.jobs;
+  render();
+  poll();
+}
+
+function render() {
+  const page = pages[pageName()];
+  const found = concerns(state);
+  const worst = found.find((each) => each.tone === "bad") ?? found[0];
+  const [tone, text] = worst ? [worst.tone, worst.title] : state.status ? ["good", "Healthy"] : ["plain", "Loading"];
+  fill($("#health"), badge(tone, text));
+  fill($("#notices"), found.map((each) => notice(each.tone, `${each.title}.`, each.text)));
+  $("main").classList.toggle("stale", Boolean(state.errors.traffic));
+  document.title = `${worst ? `${worst.title} · ` : ""}${page.title} · adindex`;
+  page.update(state);
+}
+
+function navigate() {
+  const current = pageName();
+  const link = ([name, { title, icon }]) =>
+    h(
+      "a",
+      { href: `#${name}`, ariaCurrent: name === current ? "page" : null },
+      svg("svg", { viewBox: "0 0 24 24", "aria-hidden": true }, svg("path", { d: icon })),
+      title,
+    );
+  fill($("nav"), Object.entries(pages).map(link));
+  fill($("h1"), pages[current].title);
+  $("main").replaceChildren(pages[current].element);
+  render();
+  poll();
+}
+
+wireThemeButton($("#theme"));
+$("#actions").append(
+  h("button", { onclick: actions.merge }, "Merge"),
+  h("button", { onclick: actions.rebuild }, "Rebuild"),
+  h("button", { onclick: () => actions.rollBack(null) }, "Roll back"),
+  token,
+);
+addEventListener("hashchange", navigate);
+document.addEventListener("visibilitychange", poll);
+setInterval(poll, POLL_MS);
+navigate();

@@ -1,0 +1,118 @@
+// Try a lookup, and ask why an ad is or is not in its answer.
+
+import { post } from "./api.js";
+import { badge, card, field, fill, h, notice, smallButton, table } from "./dom.js";
+import { ago, count, figure, money, pairs, plural, words } from "./format.js";
+
+export function playground() {
+  const inputs = {
+    query: h("input", { placeholder: "Empty: display ads" }),
+    terms: h("input", { placeholder: "cat:12, cat:40" }),
+    user: h("textarea", { rows: 2, placeholder: '{"city": "leeds", "age": 31}', spellcheck: false }),
+    filter: h("textarea", { rows: 2, placeholder: '{"price": {"max": 80}}', spellcheck: false }),
+    limit: h("input", { type: "number", min: 1, max: 10000, value: 10, required: true }),
+    perAdvertiser: h("input", { type: "number", min: 1, placeholder: "Any" }),
+    at: h("input", { placeholder: "Now, or 2027-01-04T09:30:00Z" }),
+    ad: h("input", { required: true }),
+  };
+  const answer = h("div", card("Answer", null, h("p.empty", "Run a lookup to see the ranking.")));
+  const explanation = h("div", { hidden: true });
+
+  async function show(place, path, extra, render) {
+    place.hidden = false;
+    try {
+      place.replaceChildren(render(await post(path, { ...readLookup(inputs), ...extra })));
+    } catch (error) {
+      fill(place, notice("bad", "No answer.", error.message));
+    }
+  }
+
+  async function explain(adId) {
+    inputs.ad.value = adId;
+    await show(explanation, "v1/explain", { ad_id: adId }, (found) => explanationCard(adId, found));
+    explanation.scrollIntoView({ block: "nearest" });
+  }
+
+  function lookUp() {
+    explanation.hidden = true;
+    show(answer, "v1/lookup", {}, (found) => answerCard(found, explain));
+  }
+
+  const lookupForm = form(
+    lookUp,
+    field("Query", inputs.query),
+    field("Terms", inputs.terms),
+    field("User (JSON)", inputs.user),
+    field("Filter (JSON)", inputs.filter),
+    h("div.pair", field("Limit", inputs.limit), field("Per advertiser", inputs.perAdvertiser)),
+    field("At", inputs.at),
+    h("button.primary", "Look up"),
+  );
+  const explainForm = form(() => explain(inputs.ad.value.trim()), field("Ad id", inputs.ad), h("button", "Explain"));
+  const forms = h("div.stack", card("Lookup", null, lookupForm), card("Why not this ad?", null, explainForm));
+  return { element: h("div.with-form", forms, h("div.stack", explanation, answer)), update() {} };
+}
+
+function form(submit, ...children) {
+  const onsubmit = (event) => {
+    event.preventDefault();
+    submit();
+  };
+  return h("form.stack.tight", { onsubmit }, children);
+}
+
+function readLookup(inputs) {
+  const given = (name, read = String) => (inputs[name].value.trim() ? read(inputs[name].value.trim()) : undefined);
+  const json = (name) =>
+    given(name, (text) => {
+      try {
+        return JSON.parse(text);
+      } catch {
+        throw new Error(`The ${name} is not valid JSON. Write it like ${inputs[name].placeholder}`);
+      }
+    });
+  return {
+    query: given("query"),
+    terms: given("terms", (text) => text.split(",").map((term) => term.trim())),
+    user: json("user"),
+    filter: json("filter"),
+    limit: given("limit", Number),
+    max_per_advertiser: given("perAdvertiser", Number),
+    at: given("at"),
+  };
+}
+
+function answerCard({ ads, version, lag_ms }, explain) {
+  const owners = (ad) => `advertiser ${ad.advertiser_id} · campaign ${ad.campaign_id} · group ${ad.ad_group_id}`;
+  const columns = [
+    ["Rank", (ad) => ad.rank],
+    ["Ad", (ad) => [h("strong", ad.ad_id), " ", h("span.note", owners(ad)), h("p", pairs(ad.payload))]],
+    ["Keyword", (ad) => (ad.keyword === null ? "–" : [h("p", ad.keyword), badge("plain", ad.match_type)])],
+    ["#Bid", (ad) => money(ad.bid_micros)],
+    ["#Quality", (ad) => figure(ad.quality)],
+    ["#Score", (ad) => count(ad.score)],
+    ["#", (ad) => smallButton("Why?", ad.ad_id, () => explain(ad.ad_id))],
+  ];
+  const ranked = ads.map((ad, index) => ({ ...ad, rank: index + 1 }));
+  const summary = h("span.note", `${plural(ads.length, "ad")} · version ${version} · lag ${count(lag_ms)} ms`);
+  return card("Answer", summary, table(columns, ranked, "No ad is eligible. Give an ad's id to learn why."));
+}
+
+function explanationCard(adId, { shown, rank, reasons, rows }) {
+  const columns = [
+    ["Table", (row) => words(row.table)],
+    ["Id", (row) => row.id],
+    ["State", (row) => h("span.note", pairs(row.values))],
+    ["From", (row) => badge(row.origin === "view" ? "teal" : "plain", row.origin)],
+    ["#Changed", (row) => (row.changed_at ? h("span", { title: row.changed_at }, ago(row.changed_at)) : "snapshot")],
+  ];
+  return card(
+    `Ad ${adId}`,
+    shown ? badge("good", `Shown at rank ${rank}`) : badge("bad", "Not shown"),
+    h(
+      "div.stack.tight",
+      reasons.map((reason) => notice("warn", `${words(reason.code)}:`, reason.message)),
+      rows.length > 0 && table(columns, rows),
+    ),
+  );
+}

@@ -1,0 +1,38 @@
+from adindex.cli.options import DEFAULT_PORT, LOOPBACK, ConfigOption, HostOption, PortOption, WorkersOption
+
+
+def up(
+    config: ConfigOption = None,
+    host: HostOption = LOOPBACK,
+    port: PortOption = DEFAULT_PORT,
+    workers: WorkersOption = 1,
+) -> None:
+    """Run everything that is configured, on this machine.
+
+    It makes a first build if there is no version, then runs serve, jobs, stream (with [kafka]) and binlog
+    (with [mysql]). A process that dies is started again, and all of them end with this one.
+
+    Example: adindex up --port 8000 --workers 2
+    """
+    from adindex.batch.build import build
+    from adindex.cli import hosting
+    from adindex.cli.progress_bars import progress_bars
+    from adindex.cli.supervisor import stop_on_signals
+    from adindex.cli.version_output import print_published
+    from adindex.core.config.loading import load_config
+    from adindex.core.logs import set_up_logs
+    from adindex.core.store import Store
+    from adindex.serving.api.listener import bind
+
+    settings = load_config(config)
+    set_up_logs("up")
+    with bind(settings, host, port) as listener:
+        if Store(settings).current_version() is None:
+            print("There is no version yet, so one is being built.", flush=True)
+            with progress_bars() as progress:
+                manifest = build(settings, progress=progress)
+            print_published(manifest, as_json=False)
+        stop = stop_on_signals()
+        with hosting.running(settings, listener, workers, hosting.configured_roles(settings)):
+            hosting.announce(settings, listener)
+            stop.wait()

@@ -1,0 +1,82 @@
+"""Where the demo's shop lives, and how a change to it reaches adindex."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Protocol
+
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from adindex.demo.client import Client
+from adindex.demo.schema import SOURCES, tables_toml
+from adindex.demo.shop import Row, Shop
+from adindex.demo.sql import DATABASE, shop_statements, update_statement
+from adindex.stack import Stack
+
+_TOP = 'timezone = "Europe/London"\nmerge_every = "1m"\n\n'
+_ARROW_TYPES = {
+    "BIGINT": pa.int64(),
+    "DOUBLE": pa.float64(),
+    "DATE": pa.date32(),
+    "DECIMAL(10,2)": pa.decimal128(10, 2),
+}
+_encode = msgspec.json.Encoder(decimal_format="number").encode
+
+
+class Source(Protocol):
+    road: str
+    """The way that a change travels, for people."""
+
+    def update(self, client: Client, table: str, row_id: int, values: Row) -> None: ...
+
+
+class FileSource:
+    """Parquet snapshots, and Debezium events sent to the changes endpoint."""
+
+    road = "a Debezium event to POST /v1/changes"
+
+    def __init__(self, shop: Shop, config_file: Path) -> None:
+        self._shop = shop
+        warehouse = config_file.parent / "warehouse"
+        warehouse.mkdir()
+        for table, columns in SOURCES.items():
+            schema = pa.schema({name: _ARROW_TYPES.get(kind, pa.string()) for name, kind in columns.items()})
+            rows = pa.Table.from_pylist(list(shop[table].values()), schema)
+            pq.write_table(rows, warehouse / f"{table}.parquet")
+        config_file.write_text(_TOP + tables_toml("warehouse/{}.parquet"))
+
+    def update(self, client: Client, table: str, row_id: int, values: Row) -> None:
+        row = self._shop[table][row_id]
+        row.update(values)
+        client.send_change(_encode({"op": "u", "source": {"table": table}, "after": row}))
+
+
+class StackSource:
+    """The shop in MariaDB, followed through its binlog, Kafka, Faust and Redis."""
+
+    road = "SQL in MariaDB, then its binlog, Kafka, Faust and Redis"
+
+    def __init__(self, shop: Shop, config_file: Path, stack: Stack) -> None:
+        self._cursor = stack.mysql.connect().cursor()
+        for statement in shop_statements(shop):
+            self._cursor.execute(statement)
+        config_file.write_text(
+            f'{_TOP}[mysql]\nurl = "{stack.mysql.address}/{DATABASE}"\n\n'
+            f'[kafka]\nbrokers = "{stack.kafka.address}"\n\n'
+            f'[view]\nurl = "{stack.redis.address}"\n\n{tables_toml("mysql")}'
+        )
+
+    def update(self, client: Client, table: str, row_id: int, values: Row) -> None:
+        self._cursor.execute(update_statement(table, row_id, values))
+
+
+@contextmanager
+def open_source(shop: Shop, config_file: Path, on_stack: bool) -> Iterator[Source]:
+    """Lays the shop out beside `config_file`, and writes that file."""
+    if on_stack:
+        with Stack(config_file.parent / "stack") as stack:
+            yield StackSource(shop, config_file, stack)
+    else:
+        yield FileSource(shop, config_file)

@@ -1,0 +1,70 @@
+"""One cycle, shown and checked: a lookup, a bid change, a pause and a merge."""
+
+import time
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from typing import NamedTuple
+
+from adindex.demo.client import Client, DemoError, wait_for
+from adindex.demo.shop import LEADER, RIVAL, Row
+from adindex.demo.sources import Source
+from adindex.serving.messages import Answer, Lookup
+
+QUERY = "red dress"
+
+_LOOKUP = Lookup(query=QUERY, limit=3)
+_RAISED_BID = Decimal("3.50")
+
+
+class Step(NamedTuple):
+    title: str
+    answer: Answer
+    outcome: str
+
+
+def tour(client: Client, source: Source) -> Iterator[Step]:
+    """Raises DemoError at the first step that does not turn out as it must."""
+    first = client.lookup(_LOOKUP)
+    _expect(_ranking(first)[:2] == [LEADER, RIVAL], "the two featured dresses lead", first)
+    yield Step(f'A shopper searches for "{QUERY}"', first, "Ads rank by bid times quality.")
+
+    raised, delay = _change(
+        client, source, "keywords", {"bid": _RAISED_BID}, lambda ads: ads[:2] == [RIVAL, LEADER]
+    )
+    _expect(raised.ads[0].bid_micros == _RAISED_BID * 1_000_000, "the new bid is served", raised)
+    yield Step(f"The runner-up raises its bid to {_RAISED_BID}", raised, f"Ad {RIVAL} led {delay}.")
+
+    paused, delay = _change(client, source, "campaigns", {"status": "PAUSED"}, lambda ads: RIVAL not in ads)
+    _expect(_ranking(paused)[:1] == [LEADER], "the first leader is back on top", paused)
+    yield Step("The same advertiser pauses its campaign", paused, f"Ad {RIVAL} was gone {delay}.")
+
+    client.merge()
+    merged = _lookup_until(client, "the merged version", lambda answer: answer.version > first.version)
+    # Other ads may come and go with the clock, by their schedules.
+    unchanged = merged.ads[:1] == paused.ads[:1] and RIVAL not in _ranking(merged)
+    _expect(unchanged, "a merge changes no answer", merged)
+    outcome = f"Version {merged.version} is now served, and the answer is the same."
+    yield Step("A merge folds both changes into a new version", merged, outcome)
+
+
+def _change(
+    client: Client, source: Source, table: str, values: Row, shows: Callable[[list[int]], bool]
+) -> tuple[Answer, str]:
+    started = time.monotonic()
+    source.update(client, table, RIVAL, values)
+    answer = _lookup_until(client, f"the change to {table}", lambda answer: shows(_ranking(answer)))
+    return answer, f"{(time.monotonic() - started) * 1_000:,.0f} ms after the change was made"
+
+
+def _lookup_until(client: Client, what: str, wanted: Callable[[Answer], bool]) -> Answer:
+    return wait_for(what, lambda: answer if wanted(answer := client.lookup(_LOOKUP)) else None)
+
+
+def _ranking(answer: Answer) -> list[int]:
+    return [int(ad.ad_id) for ad in answer.ads]
+
+
+def _expect(holds: bool, what: str, answer: Answer) -> None:
+    if not holds:
+        found = ", ".join(f"ad {ad.ad_id} at {ad.bid_micros}" for ad in answer.ads) or "no ads"
+        raise DemoError(f"Expected that {what}, but the lookup gave {found}. Please report this.")

@@ -1,0 +1,56 @@
+"""Shoppers who search and advertisers who tinker, so that the running demo has something to show."""
+
+import logging
+import math
+import random
+import time
+from typing import NoReturn
+
+from adindex.core.errors import AdindexError
+from adindex.demo.catalogue import BANNER_SLOTS, CITIES, COLOURS, DEPARTMENTS
+from adindex.demo.client import Client
+from adindex.demo.shop import FEATURED, Row, Shop, draw_bid, draw_quality
+from adindex.demo.sources import Source
+from adindex.serving.messages import Lookup
+
+logger = logging.getLogger(__name__)
+
+_LOOKUPS_PER_SECOND = 40
+_CHANGES_PER_LOOKUP = 0.1
+_WAVE_SECONDS = 150
+
+
+def keep_shop_busy(client: Client, source: Source, shop: Shop) -> NoReturn:
+    chance = random.Random()
+    while True:
+        wave = 1 + 0.4 * math.sin(time.monotonic() * math.tau / _WAVE_SECONDS)
+        time.sleep(chance.expovariate(_LOOKUPS_PER_SECOND * wave))
+        try:
+            client.lookup(_draw_lookup(chance))
+            if chance.random() < _CHANGES_PER_LOOKUP:
+                source.update(client, *_draw_change(chance, shop))
+        except AdindexError as error:
+            # Someone may be trying what happens when a process is killed.
+            logger.warning("The shop's traffic met an error", extra={"error": str(error)})
+            time.sleep(1)
+
+
+def _draw_lookup(chance: random.Random) -> Lookup:
+    department = chance.choice(DEPARTMENTS)
+    city, age = chance.choice(CITIES), chance.randint(18, 70)
+    lookup = Lookup(user={"city": city, "age": age, "interest": department.name}, limit=5)
+    if chance.random() < 0.2:
+        lookup.filter = {"slot": [chance.choice(BANNER_SLOTS)]}
+    else:
+        lookup.query = f"{chance.choice(COLOURS + department.materials)} {chance.choice(department.products)}"
+    return lookup
+
+
+def _draw_change(chance: random.Random, shop: Shop) -> tuple[str, int, Row]:
+    changes: dict[str, Row] = {
+        "keywords": {"bid": draw_bid(chance)},
+        "scores": {"quality": draw_quality(chance)},
+        "ads": {"status": "PAUSED" if chance.random() < 0.05 else "ENABLED"},
+    }
+    table = chance.choice(["keywords", *changes])
+    return table, chance.choice([each for each in shop[table] if each not in FEATURED]), changes[table]

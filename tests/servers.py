@@ -1,0 +1,133 @@
+"""Runs `adindex up` or `serve` as a user would, on a free loopback port."""
+
+import os
+import re
+import subprocess
+import sys
+import time
+
+import httpx
+import psutil
+
+from adindex.demo.shop import make_shop
+from adindex.demo.sources import FileSource
+
+ADMIN_TOKEN = "admin-token-of-the-tests"
+ADMIN = {"authorization": f"Bearer {ADMIN_TOKEN}"}
+ADINDEX = [sys.executable, "-m", "adindex"]
+
+
+def environment(**variables):
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("ADINDEX_")}
+    return {**inherited, "ADINDEX_ADMIN_TOKEN": ADMIN_TOKEN, **variables}
+
+
+def run(folder, *arguments, **variables):
+    return subprocess.run(
+        [*ADINDEX, *arguments],
+        cwd=folder,
+        env=environment(**variables),
+        capture_output=True,
+        text=True,
+        timeout=280,
+    )
+
+
+def eventually(attempt, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := attempt()):
+        assert time.monotonic() < deadline, f"still {result!r} after {seconds} s"
+        time.sleep(0.05)
+    return result
+
+
+def write_shop(folder):
+    """The demo's shop, with merges only on request."""
+    file = folder / "adindex.toml"
+    FileSource(make_shop(), file)
+    file.write_text(file.read_text().replace('merge_every = "1m"', 'merge_every = "1d"'))
+    return folder
+
+
+def keyword_event(keyword_id, text, group=1, bid=5):
+    row = {"id": keyword_id, "ad_group_id": group, "text": text, "match_type": "exact", "bid": bid}
+    return {"op": "u", "source": {"table": "keywords"}, "after": {**row, "status": "ENABLED"}}
+
+
+def is_running(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+class Server:
+    def __init__(self, folder, *arguments, **variables):
+        self.folder = folder
+        self._log = folder / f"server-{time.monotonic_ns()}.log"
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(
+                [*ADINDEX, *arguments, "--port", "0"],
+                cwd=folder,
+                env=environment(**variables),
+                stdout=log,
+                stderr=log,
+            )
+
+    def __enter__(self):
+        try:
+            self.url = eventually(self._announced_url)
+        except BaseException:
+            self.process.kill()
+            raise
+        self.http = self.client()
+        return self
+
+    def __exit__(self, *error):
+        self.http.close()
+        self.process.terminate()
+        self.process.wait(60)
+        print(self.log)
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def client(self):
+        return httpx.Client(base_url=self.url, trust_env=False, timeout=60)
+
+    def children(self, command=None):
+        children = psutil.Process(self.process.pid).children(recursive=command is None)
+        return [each for each in children if is_running(each) and command in (None, *each.cmdline())]
+
+    def wait_until_ready(self):
+        def is_ready():
+            assert self.process.poll() is None, self.log
+            try:
+                return self.http.get("/readyz").status_code == 200
+            except httpx.ConnectError:
+                return False
+
+        eventually(is_ready, 240)
+        return self
+
+    def lookup(self, **lookup):
+        return self.http.post("/v1/lookup", json=lookup).raise_for_status().json()
+
+    def change(self, events):
+        return self.http.post("/v1/changes", json=events, headers=ADMIN).raise_for_status().json()["token"]
+
+    def run_job(self, kinds, **options):
+        response = self.http.post(f"/v1/{kinds}", json=options or None, headers=ADMIN)
+        assert response.status_code == 202, response.text
+
+        def finished():
+            job = self.http.get(f"/v1/jobs/{response.json()['id']}", headers=ADMIN).raise_for_status().json()
+            return job["state"] not in ("queued", "running") and job
+
+        return eventually(finished)
+
+    def _announced_url(self):
+        assert self.process.poll() is None, self.log
+        found = re.search(r"Console: +(http://[\d.]+:\d+)", self.log)
+        return found and found[1]
