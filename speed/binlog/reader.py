@@ -1,0 +1,111 @@
+"""The `binlog` role: connects, checks, resumes and sends, and does so again after any failure."""
+
+import logging
+import threading
+from collections.abc import Iterator
+
+from adindex.core.config.settings import Config
+from adindex.core.errors import InputError, UnavailableError
+from adindex.core.store import Store
+from adindex.core.times import MILLISECOND, now
+from adindex.importer.mysql.connection import connect, mysql_settings
+from adindex.speed.binlog.checkpoints import decode_checkpoint, plan_start
+from adindex.speed.binlog.protocol import Record, read_records
+from adindex.speed.binlog.server import SILENCE_SECONDS, BinlogServer
+from adindex.speed.binlog.sources import Sources, sources_of
+from adindex.speed.binlog.transactions import Transactions
+from adindex.speed.deployment import deployment_id
+from adindex.speed.outlet import Outlet, open_outlet
+from adindex.speed.parcels import Parcel
+
+logger = logging.getLogger(__name__)
+
+_HEARTBEAT_EVERY = 190 * MILLISECOND
+_RETRY_SECONDS = 0.5
+
+
+def run_binlog(config: Config, stop: threading.Event) -> None:
+    """Runs until `stop` is set. Raises InputError if the server is unfit when it is first reached."""
+    _Reader(config, stop).run()
+
+
+class _Reader:
+    def __init__(self, config: Config, stop: threading.Event) -> None:
+        self._config = config
+        self._settings = mysql_settings(config)
+        self._stop = stop
+        self._store = Store(config)
+        self._version: int | None = None
+        self._sources = sources_of(config, None)
+        self._has_read = False
+        self._problem: str | None = None
+
+    def run(self) -> None:
+        while not self._stop.is_set():
+            try:
+                self._connect_and_follow()
+            except (InputError, UnavailableError) as error:
+                if isinstance(error, InputError) and not self._has_read:
+                    raise
+                if str(error) != self._problem:
+                    self._problem = str(error)
+                    logger.warning(
+                        "The binlog is not being read. Trying again.", extra={"reason": str(error)}
+                    )
+                self._stop.wait(_RETRY_SECONDS)
+
+    def _connect_and_follow(self) -> None:
+        sources = self._current_sources()
+        with connect(self._settings, SILENCE_SECONDS) as control:
+            server = BinlogServer(self._settings, control)
+            server.check(sources)
+            if self._version is None:
+                raise UnavailableError("There is no version yet to say where to start. Run `adindex build`.")
+            if not server.take_turn(deployment_id(self._config)):
+                raise UnavailableError("Another `adindex binlog` is running. This one takes over if it ends.")
+            with open_outlet(self._config) as outlet:
+                last = outlet.last_checkpoint()
+                start, gaps = plan_start(decode_checkpoint(last) if last else None, sources, server)
+                transactions = Transactions(start, sources, server)
+                notes = [] if self._has_read else server.blind_spots(sources)
+                file, position = server.locate(start.resume)
+                outlet.send(Parcel(gaps=gaps, notes=notes, checkpoint=transactions.checkpoint()))
+                outlet.flush()
+                for note in notes:
+                    logger.warning("Some changes cannot be seen.", extra={"reason": note})
+                with connect(self._settings, SILENCE_SECONDS) as connection:
+                    logger.info("Reading the binlog.", extra={"file": file, "position": position})
+                    self._has_read, self._problem = True, None
+                    self._follow(read_records(connection, file, position), transactions, server, outlet)
+
+    def _follow(
+        self, records: Iterator[Record], transactions: Transactions, server: BinlogServer, outlet: Outlet
+    ) -> None:
+        """Returns when told to stop, or when a new version needs other tables or earlier changes."""
+        sources = self._sources
+        # An idle connection proves nothing under load, so ask the server where its binlog ends.
+        asked_at, head = now(), server.head()
+        is_told, checked_at = False, asked_at
+        for record in records:
+            if parcel := transactions.read(record):
+                outlet.send(parcel)
+            if not is_told and transactions.reached >= head:
+                transactions.caught_up(asked_at)
+                outlet.send(Parcel(heartbeat=asked_at, checkpoint=transactions.checkpoint()))
+                is_told = True
+            if abs(now() - checked_at) < _HEARTBEAT_EVERY:
+                continue
+            checked_at = now()
+            if self._stop.is_set() or self._current_sources() != sources:
+                return
+            # Asked while behind as well, because this keeps our turn.
+            newest = server.head()
+            if newest < transactions.reached:
+                raise UnavailableError("MySQL's binlog has started over.")
+            if is_told:
+                asked_at, head, is_told = checked_at, newest, False
+
+    def _current_sources(self) -> Sources:
+        if self._store.current_version() != self._version and (manifest := self._store.current()):
+            self._version, self._sources = manifest.version, sources_of(self._config, manifest)
+        return self._sources

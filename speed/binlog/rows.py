@@ -1,0 +1,123 @@
+"""Decodes one table's records of rows, with mysql-replication."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from types import SimpleNamespace
+from typing import Any
+
+import msgspec
+from pymysqlreplication import row_event
+from pymysqlreplication.bitmap import BitGet
+from pymysqlreplication.constants import BINLOG, FIELD_TYPE, NONE_SOURCE
+from pymysqlreplication.packet import BinLogPacketWrapper
+
+from adindex.core.events import NO_ROW
+from adindex.speed.binlog.protocol import Record
+from adindex.speed.binlog.server import BinlogServer
+from adindex.speed.binlog.values import PACKED_SIZES, choose_speller
+
+ROW_KINDS = {
+    BINLOG.WRITE_ROWS_EVENT_V1: row_event.WriteRowsEvent,
+    BINLOG.WRITE_ROWS_EVENT_V2: row_event.WriteRowsEvent,
+    BINLOG.UPDATE_ROWS_EVENT_V1: row_event.UpdateRowsEvent,
+    BINLOG.UPDATE_ROWS_EVENT_V2: row_event.UpdateRowsEvent,
+    BINLOG.DELETE_ROWS_EVENT_V1: row_event.DeleteRowsEvent,
+    BINLOG.DELETE_ROWS_EVENT_V2: row_event.DeleteRowsEvent,
+    BINLOG.PARTIAL_UPDATE_ROWS_EVENT: row_event.PartialUpdateRowsEvent,
+}
+COMPRESSED_ROW_KINDS = range(166, 172)
+
+_NO_FILTERS = dict.fromkeys(("only_tables", "ignored_tables", "only_schemas", "ignored_schemas"))
+_OPTIONS = {**_NO_FILTERS, "freeze_schema": False, "optional_meta_data": True, "ignore_decode_errors": False}
+_encode: Callable[[object], bytes] = msgspec.json.Encoder().encode
+
+
+class UnreadableRowsError(Exception):
+    """The message is a gap's reason."""
+
+
+class _TableMap(row_event.TableMapEvent):  # type: ignore[misc]
+    def _read_type_values(self, length: int) -> list[list[bytes]]:
+        """Keeps the labels of ENUM and SET as bytes: the library blanks those that are not UTF-8."""
+        labels, end = [], self.packet.read_bytes + length
+        while self.packet.read_bytes < end:
+            count = self.packet.read_length_coded_binary()
+            labels.append([self.packet.read(self.packet.read_length_coded_binary()) for _ in range(count)])
+        return labels
+
+
+class RowDecoder:
+    """Made from a table map. It is dear to make, so keep it while the map's bytes stay the same."""
+
+    def __init__(self, table_map: Record, server: BinlogServer) -> None:
+        # All that the library asks of the connection that it is given.
+        self._server = SimpleNamespace(
+            charset="utf8mb4", _get_dbms=lambda: "mariadb" if server.is_mariadb else "mysql"
+        )
+        self._tables: dict[int, Any] = {}
+        table = self._parse(_TableMap, table_map)
+        self._columns = table.columns
+        if not table.optional_metadata.column_name_list:
+            raise UnreadableRowsError(
+                "rows were logged with no column names. Keep binlog_row_metadata = FULL"
+            )
+        may_be_packed = server.is_mariadb and any(map(_may_be_packed, self._columns))
+        declared = server.column_types(table.schema, table.table) if may_be_packed else {}
+        spellers = {
+            column.name: choose_speller(column, declared.get(column.name)) for column in self._columns
+        }
+        self._spellers = {name: spell for name, spell in spellers.items() if spell}
+        for column in self._columns:
+            # The speller decodes these, so that one bad value does not cost the whole record.
+            if column.character_set_name not in (None, "utf8"):
+                column.character_set_name = "binary"
+
+    def decode(self, record: Record) -> tuple[list[tuple[msgspec.Raw, msgspec.Raw]], bool]:
+        """Each row before and after, and whether the session logged all of their columns."""
+        if record.kind in COMPRESSED_ROW_KINDS:
+            raise UnreadableRowsError("rows were logged compressed. Keep log_bin_compress = OFF")
+        event = self._parse(ROW_KINDS[record.kind], record)
+        absent = self._absent(event.columns_present_bitmap)
+        if not isinstance(event, row_event.UpdateRowsEvent):
+            images = [_raw(self._image(row["values"], row["none_sources"], absent)) for row in event.rows]
+            is_delete = isinstance(event, row_event.DeleteRowsEvent)
+            return [(image, NO_ROW) if is_delete else (NO_ROW, image) for image in images], not absent
+        absent_after = self._absent(event.columns_present_bitmap2)
+        changes = []
+        for row in event.rows:
+            before = self._image(row["before_values"], row["before_none_sources"], absent)
+            after = self._image(row["after_values"], row["after_none_sources"], absent_after)
+            # A column that is left out was not assigned. This recovers the key at least.
+            after |= {name: before[name] for name in absent_after if name in before}
+            changes.append((_raw(before), _raw(after)))
+        return changes, not (absent or absent_after or record.kind == BINLOG.PARTIAL_UPDATE_ROWS_EVENT)
+
+    def _parse(self, kind: type, record: Record) -> Any:
+        # With no class allowed, the wrapper reads only the header.
+        packet = BinLogPacketWrapper(record.packet, None, self._server, None, False, (), *[None] * 9)
+        return kind(packet, len(record.body), self._tables, self._server, **_OPTIONS)
+
+    def _absent(self, present: bytes) -> list[str]:
+        return [column.name for index, column in enumerate(self._columns) if not BitGet(present, index)]
+
+    def _image(self, values: dict[str, Any], nulls: dict[str, str], absent: list[str]) -> dict[str, Any]:
+        """Leaves out what is not known, which rejects the row only if the mapping reads that column."""
+        for name, spell in self._spellers.items():
+            if values[name] is not None:
+                value = values.pop(name)
+                with suppress(ValueError, LookupError):
+                    values[name] = spell(value)
+            elif nulls[name] == NONE_SOURCE.EMPTY_SET:
+                values[name] = ""
+        for name in absent:
+            del values[name]
+        return values
+
+
+def _may_be_packed(column: Any) -> bool:
+    is_binary = column.type == FIELD_TYPE.STRING and column.character_set_name == "binary"
+    return is_binary and column.max_length in PACKED_SIZES
+
+
+def _raw(image: dict[str, Any]) -> msgspec.Raw:
+    return msgspec.Raw(_encode(image))

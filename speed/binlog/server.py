@@ -1,0 +1,129 @@
+"""What a server says about its binlog, and whether that is fit to be read."""
+
+from adindex.core.config.mysql import MysqlSettings
+from adindex.core.errors import InputError
+from adindex.core.events import binlog_offset
+from adindex.importer.mysql.columns import list_columns, list_tables
+from adindex.importer.mysql.connection import Connection, binlog_status, connect, is_mariadb, query
+from adindex.speed.binlog.protocol import FIRST_POSITION, Kind, read_records, split_offset
+from adindex.speed.binlog.sources import Sources
+
+SILENCE_SECONDS = 15
+
+_REQUIRED = {
+    "binlog_format": "ROW",
+    "binlog_row_image": "FULL",
+    "binlog_row_metadata": "FULL",
+    "log_bin_compress": "OFF",
+    "binlog_transaction_compression": "OFF",
+    "binlog_row_value_options": "",
+}
+
+
+class BinlogServer:
+    def __init__(self, settings: MysqlSettings, connection: Connection) -> None:
+        self._settings = settings
+        self._connection = connection
+        self.is_mariadb = is_mariadb(connection)
+        self._variables = dict(query(connection, "SHOW GLOBAL VARIABLES"))
+        self.id = int(self._variables["server_id"])
+
+    def check(self, sources: Sources) -> None:
+        """Refuses a server whose binlog would leave changes out."""
+        if faults := self._setting_faults() or self._table_faults(sources):
+            lines = "".join(f"\n  - {fault}" for fault in faults)
+            raise InputError(f"The binlog of MySQL at {self._settings.server} would miss changes:{lines}")
+
+    def blind_spots(self, sources: Sources) -> list[str]:
+        """What the binlog will never show of these tables."""
+        cascades = query(
+            self._connection,
+            "SELECT DISTINCT constraint_schema, table_name FROM information_schema.referential_constraints "
+            "WHERE delete_rule NOT IN ('RESTRICT', 'NO ACTION') OR update_rule NOT IN ('RESTRICT', 'NO ACTION')",
+        )
+        views = [table for table, kind in self._tables(sources).items() if kind == "VIEW"]
+        return [
+            f"{database}.{table} {cause}. Run `adindex audit --repair` regularly."
+            for tables, cause in (
+                (cascades, "has a cascading foreign key, whose changes no binlog shows"),
+                (views, "is a view, whose changes no binlog shows"),
+            )
+            for database, table in tables
+            if sources.find(database, table)
+        ]
+
+    def take_turn(self, deployment: str) -> bool:
+        """Only one reader of a deployment may send. Its turn ends with its connection."""
+        # A reader whose host has died must not keep its turn for hours.
+        query(self._connection, "SET SESSION wait_timeout = 60")
+        return query(self._connection, "SELECT GET_LOCK(%s, 1)", f"adindex:{deployment}") == [("1",)]
+
+    def head(self) -> int:
+        file, end, *_ = binlog_status(self._connection)
+        return binlog_offset(file, int(end))
+
+    def oldest(self) -> int:
+        return min(self._file_sizes()) << 32 | FIRST_POSITION
+
+    def holds(self, offset: int) -> bool:
+        number, position = split_offset(offset)
+        return position <= self._file_sizes().get(number, -1)
+
+    def locate(self, offset: int) -> tuple[str, int]:
+        number, position = split_offset(offset)
+        stem = binlog_status(self._connection)[0].rpartition(".")[0]
+        return f"{stem}.{number:06d}", position
+
+    def began(self, offset: int) -> int:
+        """When the file was begun, in whole seconds. This tells it from another of the same name."""
+        with connect(self._settings, SILENCE_SECONDS) as connection:
+            records = read_records(connection, self.locate(offset)[0], FIRST_POSITION)
+            return next(record.time for record in records if record.kind == Kind.FORMAT)
+
+    def column_types(self, database: str, table: str) -> dict[str, str]:
+        return {column.name: column.mysql_type for column in list_columns(self._connection, database, table)}
+
+    def _file_sizes(self) -> dict[int, int]:
+        listed = query(self._connection, "SHOW BINARY LOGS")
+        return {split_offset(binlog_offset(name, 0))[0]: int(size) for name, size, *_ in listed}
+
+    def _tables(self, sources: Sources) -> dict[tuple[str, str], str]:
+        return {
+            (database, table): kind
+            for (database,) in query(self._connection, "SHOW DATABASES")
+            if sources.in_database(database)
+            for table, kind in list_tables(self._connection, database).items()
+            if sources.find(database, table)
+        }
+
+    def _setting_faults(self) -> list[str]:
+        found = self._variables
+        if found["log_bin"] != "ON":
+            return ["It keeps no binlog. Add `log_bin` to the server's configuration and restart it."]
+        if "binlog_row_metadata" not in found:
+            return ["It logs no column names. Use MySQL 8.0.14 or MariaDB 10.5, or later."]
+        faults = [
+            f"{name} is {found[name]}. Run SET GLOBAL {name} = '{wanted}', and put that in the server's "
+            "configuration too."
+            for name, wanted in _REQUIRED.items()
+            if found.get(name, wanted) != wanted
+        ]
+        relays = found.get("log_replica_updates") or found.get("log_slave_updates")
+        if found["read_only"] != "OFF" and relays == "OFF":
+            faults.append("It is a replica that does not log what it applies. Turn on `log_slave_updates`.")
+        return faults
+
+    def _table_faults(self, sources: Sources) -> list[str]:
+        only, never = (set(filter(None, names.split(","))) for names in binlog_status(self._connection)[2:])
+        tables = self._tables(sources)
+        faults = [
+            f"It does not log the database {database}. Change `binlog_do_db` or `binlog_ignore_db`."
+            for database in sorted({database for database, _ in tables})
+            if (database not in only if only else database in never)
+        ]
+        return faults + [
+            f"{database}.{table} is system-versioned, so its deletes are logged as updates. "
+            "Read it through a connector instead."
+            for (database, table), kind in tables.items()
+            if kind == "SYSTEM VERSIONED"
+        ]

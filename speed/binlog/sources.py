@@ -1,0 +1,61 @@
+"""Which tables the reader sends, and from how far back each is needed."""
+
+from dataclasses import dataclass, field
+
+from adindex.core.config.settings import Config
+from adindex.core.config.tables import Block
+from adindex.core.events import Position
+from adindex.core.manifest import Manifest
+from adindex.importer.sources_named import source_names
+
+EVERYTHING = 0
+
+
+@dataclass(frozen=True)
+class Need:
+    since: int | None
+    """Changes are needed from this time. None for a table whose snapshot is yet to be read from MySQL."""
+    position: Position | None = None
+    """Exactly where that is, if the snapshot came from MySQL."""
+    known_by: int = field(default=0, compare=False)
+    """A time by which the position had been read. `since` may be an earlier one, from --as-of."""
+
+
+@dataclass(frozen=True)
+class Sources:
+    needs: dict[str, Need]
+    """By `database.table` in lower case. An empty database stands for any."""
+
+    def find(self, database: str, table: str) -> str | None:
+        for name in (f"{database}.{table}".lower(), f".{table}".lower()):
+            if name in self.needs:
+                return name
+        return None
+
+    def in_database(self, database: str) -> list[str]:
+        """The names of the tables that are followed there."""
+        parts = (name.rpartition(".") for name in self.needs)
+        return [table for wanted, _, table in parts if wanted in ("", database.lower())]
+
+
+def sources_of(config: Config, manifest: Manifest | None) -> Sources:
+    """Those of the current version, and those that the configuration holds for the next build."""
+    needs: dict[str, Need] = {}
+    for table, mapped_blocks in manifest.mapping.tables.items() if manifest else ():
+        assert manifest is not None
+        for mapped, cutoff in zip(mapped_blocks, manifest.cutoffs[table], strict=True):
+            since = cutoff.as_of if cutoff.position else cutoff.time
+            need = Need(since or EVERYTHING, cutoff.position, manifest.created_at)
+            for name in _names(config, table, mapped.block):
+                needs[name] = min(needs.get(name, need), need, key=lambda one: one.since or EVERYTHING)
+    for table, blocks in config.tables.items():
+        for block in blocks:
+            for name in _names(config, table, block):
+                needs.setdefault(name, Need(None if block.snapshot == "mysql" else EVERYTHING))
+    return Sources(needs)
+
+
+def _names(config: Config, table: str, block: Block) -> list[str]:
+    """A bare name means the URL's database, so that a staging copy on the same server stays out."""
+    database = (config.mysql and config.mysql.database) or ""
+    return [(name if "." in name else f"{database}.{name}").lower() for name in source_names(table, block)]

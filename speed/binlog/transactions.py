@@ -1,0 +1,240 @@
+"""Gathers the binlog's records into transactions, and lets each go once it has committed."""
+
+from dataclasses import dataclass, field
+
+import msgspec
+
+from adindex.core.events import Event, Gap, Position
+from adindex.core.times import SECOND, now
+from adindex.speed.binlog.checkpoints import Checkpoint
+from adindex.speed.binlog.protocol import Kind, Record, split_offset
+from adindex.speed.binlog.rows import COMPRESSED_ROW_KINDS, ROW_KINDS, UnreadableRowsError
+from adindex.speed.binlog.server import BinlogServer
+from adindex.speed.binlog.sources import Sources
+from adindex.speed.binlog.statements import Statement, Table
+from adindex.speed.binlog.tables import Tables
+from adindex.speed.parcels import Parcel
+
+MAX_ATOMIC_ROWS = 10_000
+
+# Stop, session values, LOAD DATA's file, the text of a row statement, GTIDs, and group and file upkeep.
+_CHANGES_NO_ROW = {3, 5, 9, 11, 13, 14, 17, 28, 29, 33, 34, 35, 36, 37, 42, 160, 161, 163, 164}
+_CHANGES_NO_ROW |= {Kind.ROTATE, Kind.HEARTBEAT, Kind.HEARTBEAT_V2}
+_UNREADABLE = {
+    26: "MySQL reports that it failed to log some changes",
+    40: "a transaction was logged compressed. Keep binlog_transaction_compression = OFF in every session",
+    165: "a statement was logged compressed. Keep log_bin_compress = OFF",
+}
+_GTID_FLAGS = 12
+_STANDALONE, _PREPARED_XA = 1, 64
+_PARTIAL = (
+    "a session logged only some columns. Keep binlog_row_image = FULL and binlog_row_value_options empty"
+)
+
+
+@dataclass
+class _Transaction:
+    start: int
+    is_xa: bool = False
+    xid: str = ""
+    events: list[Event] = field(default_factory=list)
+    misses: dict[tuple[str, Table | None], None] = field(default_factory=dict)
+    """The reasons and tables of its gaps, in order and without repeats."""
+    notes: list[str] = field(default_factory=list)
+    savepoints: dict[str, int] = field(default_factory=dict)
+    ended: int = 0
+    """When its last statement did. Records bear the time when one began."""
+
+
+class Transactions:
+    def __init__(self, start: Checkpoint, sources: Sources, server: BinlogServer) -> None:
+        self.reached = start.resume
+        """Everything that committed before this offset has been let go."""
+        self._state = msgspec.structs.replace(start)
+        self._sources = sources
+        self._tables = Tables(server)
+        self._files_began = {split_offset(start.resume)[0]: start.file_began}
+        self._open: _Transaction | None = None
+        self._prepared: dict[str, _Transaction] = {}
+        # After a reset, new offsets would seem to lie before an older snapshot's.
+        as_ofs = [need.since or 0 for need in sources.needs.values() if need.position]
+        self._offsets_compare = all(as_of > start.reset_at for as_of in as_ofs)
+
+    def read(self, record: Record) -> Parcel | None:
+        """Gives a parcel when a record completes one."""
+        parcel = self._apply(record)
+        # A checkpoint can only name a file whose FORMAT has told when it began.
+        if self._open is None and record.kind != Kind.ROTATE:
+            self.reached = record.end
+        if parcel is None or not (parcel.events or parcel.gaps or parcel.notes):
+            return None
+        parcel.checkpoint = self.checkpoint()
+        return parcel
+
+    def checkpoint(self) -> str:
+        undecided = [*self._prepared.values(), *filter(None, [self._open])]
+        resume = min((transaction.start for transaction in undecided), default=self.reached)
+        checkpoint = msgspec.structs.replace(
+            self._state,
+            resume=resume,
+            file_began=self._files_began[split_offset(resume)[0]],
+            sent={name: max(sent, self.reached) for name, sent in self._state.sent.items()},
+        )
+        return msgspec.json.encode(checkpoint).decode()
+
+    def caught_up(self, time: int) -> None:
+        """Whatever comes from here on is new, whatever time it bears."""
+        self._state.not_before, self._state.time = 0, time
+
+    def _apply(self, record: Record) -> Parcel | None:
+        kind = record.kind
+        if kind == Kind.TABLE_MAP:
+            self._tables.announce(record)
+        elif kind in ROW_KINDS or kind in COMPRESSED_ROW_KINDS:
+            return self._read_rows(record)
+        elif kind == Kind.COMMIT:
+            return self._commit(record)
+        elif kind in (Kind.QUERY, Kind.LOAD_QUERY):
+            return self._read_statement(record)
+        elif kind == Kind.MARIADB_GTID:
+            flags = record.body[_GTID_FLAGS]
+            self._open = (
+                None if flags & _STANDALONE else _Transaction(record.start, bool(flags & _PREPARED_XA))
+            )
+        elif kind == Kind.XA_PREPARE:
+            return self._prepare(record)
+        elif kind == Kind.FORMAT:
+            self._files_began[split_offset(record.end)[0]] = record.time
+            self._open = None  # A crash cut the last file short, and the server rolled that back.
+        elif kind not in _CHANGES_NO_ROW:
+            reason = _UNREADABLE.get(kind, f"the binlog holds a record of the unknown type {kind}")
+            return self._note_effects(record, [(reason, None)], [])
+        return None
+
+    def _read_rows(self, record: Record) -> Parcel | None:
+        transaction = self._open = self._open or _Transaction(self.reached)
+        table = self._tables.of(record)
+        name = table.database, table.name
+        if not self._is_wanted(name, record, transaction):
+            return None
+        try:
+            changes, are_whole = self._tables.decode(table, record)
+        except UnreadableRowsError as error:
+            transaction.misses[str(error), name] = None
+            return None
+        if not are_whole:
+            transaction.misses[_PARTIAL, name] = None
+        position = self._position(record)
+        transaction.events += [
+            Event(*name, before, after, record.time, position) for before, after in changes
+        ]
+        if len(transaction.events) <= MAX_ATOMIC_ROWS or transaction.is_xa or transaction.savepoints:
+            return None
+        self._open = _Transaction(transaction.start)
+        self.reached = record.end
+        return self._let_go(transaction, record)
+
+    def _read_statement(self, record: Record) -> Parcel | None:
+        statement = Statement(record)
+        transaction = self._open
+        match statement.text.split(" ", 2):
+            case ["BEGIN"]:
+                self._open = _Transaction(record.start)
+            case ["XA", "START", _]:
+                self._open = _Transaction(record.start, is_xa=True)
+            case ["COMMIT"]:
+                return self._commit(record)
+            case ["ROLLBACK"]:
+                return self._roll_back(record)
+            case ["SAVEPOINT", *name] if transaction:
+                transaction.savepoints[" ".join(name).lower()] = len(transaction.events)
+            case ["ROLLBACK", "TO", name] if transaction:
+                del transaction.events[transaction.savepoints[name.lower()] :]
+            case ["XA", "END", xid] if transaction:
+                transaction.xid = xid
+            case ["XA", "COMMIT", xid]:
+                return self._commit_xa(transaction or self._prepared.pop(xid, None), record)
+            case ["XA", "ROLLBACK", xid]:
+                self._prepared.pop(xid, None)
+                self._open = None
+            case _:
+                effects = statement.effects(self._sources)
+                misses = [(effect.reason, effect.table) for effect in effects if effect.hides_rows]
+                notes = [effect.reason for effect in effects if not effect.hides_rows]
+                ended = record._replace(time=record.time + statement.seconds * SECOND)
+                return self._note_effects(ended, misses, notes)
+        return None
+
+    def _note_effects(
+        self, record: Record, misses: list[tuple[str, Table | None]], notes: list[str]
+    ) -> Parcel | None:
+        transaction = self._open or _Transaction(record.start)
+        transaction.misses |= {miss: None for miss in misses if self._is_wanted(miss[1], record, transaction)}
+        transaction.ended = record.time
+        if record.start >= max(self._state.sent.values()):
+            transaction.notes += notes
+        return None if self._open else self._let_go(transaction, record)
+
+    def _commit(self, record: Record) -> Parcel | None:
+        transaction, self._open = self._open, None
+        self._tables.forget_if_many()
+        return transaction and self._let_go(transaction, record)
+
+    def _roll_back(self, record: Record) -> Parcel | None:
+        """It is logged because it also changed a table with no transactions, which its gaps may concern."""
+        if transaction := self._open:
+            if self.reached > transaction.start and self._is_new(None, record):
+                transaction.misses[
+                    "a large transaction was rolled back after parts of it were sent", None
+                ] = None
+            transaction.events.clear()
+        return self._commit(record)
+
+    def _prepare(self, record: Record) -> Parcel | None:
+        transaction, self._open = self._open, None
+        is_one_phase = record.body[0]
+        if is_one_phase:
+            return self._commit_xa(transaction, record)
+        if transaction:
+            self._prepared[transaction.xid] = transaction
+        return None
+
+    def _commit_xa(self, transaction: _Transaction | None, record: Record) -> Parcel:
+        """Its rows were logged when it was prepared, and take effect only here."""
+        self._open = None
+        if transaction is None:
+            reason = "an XA transaction committed that was prepared before the place where reading began"
+            transaction = _Transaction(record.start, misses={(reason, None): None})
+        transaction.misses = {miss: None for miss in transaction.misses if self._is_new(miss[1], record)}
+        transaction.events = [
+            msgspec.structs.replace(event, time=record.time, position=self._position(record))
+            for event in transaction.events
+            if self._is_new((event.database or "", event.table), record)
+        ]
+        return self._let_go(transaction, record)
+
+    def _let_go(self, transaction: _Transaction, last: Record) -> Parcel:
+        if last.time < self._state.not_before:
+            return Parcel()
+        self._state.not_before, self._state.time = 0, max(self._state.time, last.time)
+        # A record's time is cut to whole seconds, and a gap's must not lie before what it lost.
+        ended = min(now(), max(transaction.ended, last.time) + SECOND - 1)
+        gaps = [
+            Gap(ended, reason, *(table or (None, None)), self._position(last))
+            for reason, table in transaction.misses
+        ]
+        return Parcel(events=transaction.events, gaps=gaps, notes=transaction.notes)
+
+    def _is_wanted(self, table: Table | None, record: Record, transaction: _Transaction) -> bool:
+        if transaction.is_xa:  # Whether it is new shows only at its commit.
+            return table is None or self._sources.find(*table) is not None
+        return self._is_new(table, record)
+
+    def _is_new(self, table: Table | None, record: Record) -> bool:
+        if table is None:
+            return record.start >= min(self._state.sent.values())
+        source = self._sources.find(*table)
+        return source is not None and record.start >= self._state.sent[source]
+
+    def _position(self, record: Record) -> Position | None:
+        return Position(self._state.server_id, record.start) if self._offsets_compare else None
