@@ -1,0 +1,88 @@
+"""The rows of one table on which its source and what is served disagree."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from adindex.batch.audit.report import Finding, Kind, TableAudit
+from adindex.batch.audit.truth import Truth
+from adindex.batch.diff import differing_ids
+from adindex.batch.queries import Rows, connect, live_rows
+from adindex.core.config.settings import Config
+from adindex.core.row_files import read_parts, read_rows
+
+BOOKKEEPING = ["deleted", "changed_at"]
+
+
+@dataclass(frozen=True)
+class Differences:
+    report: TableAudit
+    faults: pa.Table
+    """The `id` and `kind` of each."""
+
+
+def compare(
+    config: Config, table: str, truth: Truth, served: Rows, changed: pa.Table | None, limit: int
+) -> Differences:
+    """`changed` holds the table's changes that came while its source was being read, or later."""
+    with connect(config) as connection:
+        found = connection.sql(
+            f"""
+            SELECT id, CASE change WHEN 'removed' THEN 'missing' WHEN 'added' THEN 'extra' ELSE 'differing' END AS kind
+            FROM ({differing_ids(table, truth.rows, served)})
+            WHERE id != '' AND id NOT IN ({_rejected(truth.rows, table)} INTERSECT {_rejected(served, table)})
+            ORDER BY id
+            """
+        ).to_arrow_table()
+        [(rows,)] = connection.sql(f"SELECT count(*) FROM {live_rows(truth.rows, table)}").fetchall()
+    newer = _newer_than_source(table, truth, served, changed)
+    faults = found.filter(pc.invert(pc.is_in(found["id"], newer)))
+    kinds = {count["values"]: count["counts"] for count in faults["kind"].value_counts().to_pylist()}
+    report = TableAudit(
+        table=table,
+        compared_with="mysql" if truth.is_from_mysql(table) else "snapshot",
+        rows=rows,
+        missing=kinds.get("missing", 0),
+        extra=kinds.get("extra", 0),
+        differing=kinds.get("differing", 0),
+        changing=len(found) - len(faults),
+        findings=_describe(faults.slice(0, limit), table, truth.rows, served),
+    )
+    return Differences(report, faults)
+
+
+def rows_by_id(rows: Rows, table: str, ids: list[str]) -> dict[str, dict[str, Any]]:
+    if not ids:
+        return {}
+    live = read_rows(rows[table], ids).filter(~pc.field("deleted"))
+    return {row["id"]: row for row in live.drop_columns(BOOKKEEPING).to_pylist()}
+
+
+def _rejected(rows: Rows, table: str) -> str:
+    """Two rejected rows agree, however their reasons are worded and whichever owner each remembers."""
+    return f"SELECT id FROM {live_rows(rows, table)} WHERE rejected IS NOT NULL"
+
+
+def _newer_than_source(table: str, truth: Truth, served: Rows, changed: pa.Table | None) -> pa.Array:
+    ids = [] if changed is None else [*changed["id"].chunks]
+    if (cutoff := truth.outdated_from(table)) is not None:
+        for part in read_parts(served[table]):
+            ids += part.filter(pc.field("changed_at") >= cutoff)["id"].chunks
+    return pa.chunked_array(ids, pa.string()).combine_chunks()
+
+
+def _describe(faults: pa.Table, table: str, source_rows: Rows, served_rows: Rows) -> list[Finding]:
+    ids: list[str] = faults["id"].to_pylist()
+    kinds: list[Kind] = faults["kind"].to_pylist()
+    sources, serveds = rows_by_id(source_rows, table, ids), rows_by_id(served_rows, table, ids)
+    findings = []
+    for row_id, kind in zip(ids, kinds, strict=True):
+        sides = sources.get(row_id, {}), serveds.get(row_id, {})
+        names = [
+            name for name in sides[0] | sides[1] if name != "id" and sides[0].get(name) != sides[1].get(name)
+        ]
+        source, served = ({name: side[name] for name in names if side} for side in sides)
+        findings.append(Finding(row_id, kind, source, served))
+    return findings

@@ -1,0 +1,60 @@
+"""Sends an audit's findings through the view as changes, so that followers and merges take them as any other."""
+
+import msgspec
+
+from adindex.batch.audit.differences import Differences, rows_by_id
+from adindex.batch.audit.truth import Truth
+from adindex.batch.workspace import Latest
+from adindex.core.config.settings import Config
+from adindex.core.errors import RefusedError
+from adindex.core.events import NO_ROW, Event, Position
+from adindex.core.manifest import Cutoff
+from adindex.core.times import now
+from adindex.importer.dialects import MAPPED
+from adindex.speed.mending import mend
+
+_ALWAYS_ALLOWED = 1_000
+_MAX_SHARE = 0.2
+_MAX_ROWS = 100_000
+
+
+def repair(config: Config, truth: Truth, latest: Latest, differences: list[Differences]) -> None:
+    """Counts into each report what it repaired, and what it left because a newer change had come."""
+    events = []
+    for found in differences:
+        table = found.report.table
+        _refuse_wholesale(found)
+        time, position = _stamp(truth.cutoffs[table][0], latest.current.cutoffs[table][0])
+        ids = found.faults["id"].to_pylist()
+        rows = rows_by_id(truth.rows, table, ids)
+        for row_id in ids:
+            before, after = (NO_ROW, _raw(rows[row_id])) if row_id in rows else (_raw({"id": row_id}), NO_ROW)
+            events.append(Event(None, table, before, after, time, position, MAPPED))
+    overtaken = mend(config, events, latest.tail.cut.mark)
+    for report in (found.report for found in differences):
+        left = sum(key.startswith(f"{report.table}:") for key in overtaken)
+        report.repaired = report.faults - left
+        report.changing += left
+
+
+def _refuse_wholesale(found: Differences) -> None:
+    report = found.report
+    if report.faults > min(_MAX_ROWS, max(_ALWAYS_ALLOWED, _MAX_SHARE * report.rows)):
+        raise RefusedError(
+            f"{report.faults:,} rows of {report.table} differ from its source, which has {report.rows:,}. "
+            "Nothing was repaired. For so many run `adindex build`, which checks its result first."
+        )
+
+
+def _stamp(fresh: Cutoff, served: Cutoff) -> tuple[int, Position | None]:
+    """Late enough to beat the served snapshot, and early enough to lose to a build from the fresh one."""
+    if fresh.position is None or fresh.as_of is None:
+        return max(now() if fresh.time is None else fresh.time - 1, served.time or 0), None
+    offset = fresh.position.offset - 1
+    if served.position and served.position.server_id == fresh.position.server_id:
+        offset = max(offset, served.position.offset)
+    return fresh.as_of, Position(fresh.position.server_id, offset)
+
+
+def _raw(row: object) -> msgspec.Raw:
+    return msgspec.Raw(msgspec.json.encode(row))
