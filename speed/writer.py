@@ -1,6 +1,7 @@
 """The one way into the view."""
 
 import logging
+import time
 
 import msgspec
 
@@ -15,6 +16,8 @@ from adindex.speed.views import open_view
 
 log = logging.getLogger(__name__)
 
+_QUIET_SECONDS = 30
+
 
 class ViewFullError(UnavailableError):
     """Too much waits for a merge. Kafka keeps the rest meanwhile."""
@@ -27,6 +30,7 @@ class Writer:
         self.view = open_view(config)
         self._config = config
         self._rules = CurrentRules(config)
+        self._quiet_until = 0.0
 
     def begin(self) -> Intake:
         """An empty intake under the current version, whose cut the view is first made to hold."""
@@ -79,17 +83,18 @@ class Writer:
             ignored=intake.ignored,
         )
         self.view.append(write)
-        _report(intake)
+        self._report(intake)
 
     def close(self) -> None:
         self.view.close()
 
-
-def _report(intake: Intake) -> None:
-    for gap in intake.gaps:
-        log.error("Changes were missed: rebuild needed.", extra={"reason": gap.reason, "table": gap.table})
-    if intake.rejects:
-        log.warning(
-            "Changes were rejected. `adindex rejects` lists them.",
-            extra={"count": len(intake.rejects), "origin": intake.rejects[0].origin},
-        )
+    def _report(self, intake: Intake) -> None:
+        for gap in intake.gaps:
+            log.error(
+                "Changes were missed: rebuild needed.", extra={"reason": gap.reason, "table": gap.table}
+            )
+        # One dropped column can reject every batch.
+        if intake.rejects and time.monotonic() >= self._quiet_until:
+            self._quiet_until = time.monotonic() + _QUIET_SECONDS
+            origin = intake.rejects[0].origin
+            log.warning("Changes are being rejected. `adindex rejects` lists them.", extra={"origin": origin})

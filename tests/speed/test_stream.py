@@ -46,7 +46,7 @@ def test_bad_input_is_recorded_and_the_stream_goes_on(tmp_path, connector, redis
         with closing(KafkaProducer(bootstrap_servers=connector.address)) as stranger:
             stranger.send(own_topic(config), b"not a parcel").get(30)
         catch_up(config)
-        assert waiting_bids(config) == [("1", 5), ("3", None), ("2", 6), ("2", 8)]
+        assert waiting_bids(config) == [("1", 5), ("3", 1), ("2", 6), ("2", 8)]
         origins = {f"{connector.topic}[0]@{offset}" for offset in (1, 3, 6)} | {f"{own_topic(config)}[0]@0"}
         assert {reject.origin for reject in view.rejects(9)} == origins
         assert [note.text for note in view.notes(9)] == [ddl["ddl"]]

@@ -1,0 +1,72 @@
+from contextlib import closing
+
+import pytest
+
+from adindex.core.errors import InputError, UnavailableError
+from adindex.speed.inbox import Inbox
+from adindex.speed.kafka.cluster import Cluster
+from adindex.stack import KafkaServer
+from adindex.stack.server import free_port
+from tests.conftest import needs_programs
+from tests.speed.shop import bid_event, body, configure, make_certificate, open_shop, waiting_bids
+from tests.speed.streaming import catch_up, streaming
+
+LOGIN = 'org.apache.kafka.common.security.plain.PlainLoginModule required user_ads="right";'
+
+
+@pytest.mark.parametrize(
+    ("settings", "remedy"),
+    [
+        ('brokers = "kafka://host"', "must be addresses"),
+        ('brokers = "h:1"\ntopics = ["shop.*"]', "List each topic in full"),
+        ('brokers = "h:1"\ntopics = ["t"]\nown_topic = "t"', "Take it out of `topics`"),
+        ('brokers = "h:1"\npassword = "x"', "Set all three"),
+        ('brokers = "h:1"\nca_file = "ca.pem"', "tls = true"),
+        ('brokers = "h:1"\ntls = true\nca_file = "ca.pem"', "Cannot load ca.pem"),
+        ('brokers = "h:1"\n[view]\nurl = "localhost"', "must start with redis://"),
+    ],
+)
+def test_a_wrong_setting_is_refused_with_its_remedy(tmp_path, settings, remedy):
+    with pytest.raises(InputError, match=remedy):
+        Cluster(configure(tmp_path, f"[kafka]\n{settings}"))
+
+
+def test_each_store_has_a_topic_of_its_own(tmp_path):
+    names = [Cluster(configure(tmp_path / store, '[kafka]\nbrokers = "h:1"')).own_topic for store in "aab"]
+    assert names[0] == names[1] != names[2]
+
+
+@pytest.mark.stack
+def test_changes_pass_through_a_broker_that_wants_tls_and_a_login(tmp_path):
+    make_certificate(tmp_path)
+    (tmp_path / "broker.pem").write_text(
+        (tmp_path / "key.pem").read_text() + (tmp_path / "cert.pem").read_text()
+    )
+    address = f"127.0.0.1:{free_port()}"
+    with needs_programs():
+        broker = KafkaServer(tmp_path / "kafka")
+    broker.settings["listeners"] += f",SASL_SSL://{address}"
+    broker.settings |= {
+        "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL",
+        "ssl.keystore.type": "PEM",
+        "ssl.keystore.location": str(tmp_path / "broker.pem"),
+        "sasl.enabled.mechanisms": "PLAIN",
+        "listener.name.sasl_ssl.plain.sasl.jaas.config": LOGIN,
+    }
+    settings = f'[kafka]\nbrokers = "{address}"\ntls = true\nsasl = "PLAIN"\nusername = "ads"\n'
+    trust = 'ca_file = "cert.pem"\n'
+    with broker:
+        config = open_shop(tmp_path, settings + trust + 'password = "right"')
+        with closing(Inbox(config)) as inbox, streaming(config):
+            catch_up(config)
+            inbox.submit(body(bid_event(1, 5)), "debezium")
+            catch_up(config)
+        assert waiting_bids(config) == [("1", 5)]
+        for wrong in (trust + 'password = "s3cret"', 'password = "right"'):
+            with (
+                closing(Inbox(configure(tmp_path, settings + wrong))) as inbox,
+                pytest.raises(UnavailableError) as refusal,
+            ):
+                inbox.submit(body(bid_event(1, 6)), "debezium")
+            print(refusal.value)
+            assert "s3cret" not in str(refusal.value)
