@@ -5,7 +5,13 @@ from dataclasses import replace
 import msgspec
 
 from adindex.batch.checks import ChecksFailedError
-from adindex.batch.cutoffs import Cutoffs, choose_cutoff, refuse_future, refuse_stale_snapshots
+from adindex.batch.cutoffs import (
+    Cutoffs,
+    binlog_has_restarted,
+    choose_cutoff,
+    refuse_future,
+    refuse_stale_snapshots,
+)
 from adindex.batch.draft import Draft
 from adindex.batch.history import without_damaged
 from adindex.batch.lease import take_lease
@@ -31,7 +37,7 @@ def build(
         imported = import_snapshots(config, work.new_folder(), as_of, progress)
         read_latest = work.latest if force else work.latest_once_refilled
         latest = read_latest(building=True)
-        cutoffs = _choose_cutoffs(config, imported, as_of, latest)
+        cutoffs = _choose_cutoffs(work, imported, as_of, latest)
         refuse_stale_snapshots(imported.mapping, cutoffs, latest.history, force)
         draft = Draft(work, imported.mapping, cutoffs, imported.rows)
         draft.rejects = imported.rejects
@@ -61,15 +67,18 @@ def _attempt(
     return published
 
 
-def _choose_cutoffs(config: Config, imported: Imported, as_of: int | None, latest: Latest) -> Cutoffs:
+def _choose_cutoffs(work: Workspace, imported: Imported, as_of: int | None, latest: Latest) -> Cutoffs:
     cutoffs: Cutoffs = {}
+    manifests = work.store.manifests()
     for table, blocks in imported.mapping.tables.items():
         cutoffs[table] = []
         for mapped, snapshot in zip(blocks, imported.snapshots[table], strict=True):
             taken = Cutoff(as_of=snapshot.as_of if as_of is None else as_of, position=snapshot.position)
+            if binlog_has_restarted(taken, manifests):
+                taken = Cutoff(taken.as_of)
             if mapped.block.snapshot is None and as_of is None:
                 taken = _accepted_earlier(latest.manifest, table)
-            cutoffs[table].append(choose_cutoff(config, table, mapped.block, taken, latest.history))
+            cutoffs[table].append(choose_cutoff(work.config, table, mapped.block, taken, latest.history))
     return cutoffs
 
 

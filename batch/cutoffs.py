@@ -36,6 +36,25 @@ def choose_cutoff(config: Config, table: str, block: Block, taken: Cutoff, histo
     return Cutoff(taken.as_of, time, taken.position)
 
 
+def binlog_has_restarted(taken: Cutoff, manifests: Sequence[Manifest]) -> bool:
+    """Whether its server was further along before the snapshot, as after RESET MASTER or a restore.
+
+    Old changes would then look newer than the snapshot, so only times can be compared.
+    """
+    if taken.position is None or taken.as_of is None:
+        return False
+    server = taken.position.server_id
+    offsets = []
+    for manifest in (manifest for manifest in manifests if manifest.created_at < taken.as_of):
+        history = manifest.history
+        reaches = [*history.discarded, *(increment.reach for increment in history.increments)]
+        offsets += [reach.offsets.get(server, 0) for reach in reaches]
+        places = [gap.position for gap in history.gaps]
+        places += [cutoff.position for cutoffs in manifest.cutoffs.values() for cutoff in cutoffs]
+        offsets += [place.offset for place in places if place and place.server_id == server]
+    return max(offsets, default=0) > taken.position.offset
+
+
 def refuse_stale_snapshots(mapping: Mapping, cutoffs: Cutoffs, history: History, force: bool) -> None:
     """Refuses a snapshot that needs changes which are known to be gone: it could revive paused ads."""
     for table, block, cutoff in _blocks(mapping, cutoffs):

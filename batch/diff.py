@@ -99,21 +99,21 @@ def _diff_table(
     found = connection.execute(query, [max(examples, 1)]).fetchall()
     counts = {change: count for change, count, _ in found}
     chosen = {row_id: change for change, _, ids in found for row_id in ids[:examples]}
-    before, after = (_rows_by_id(table, rows.get(table), list(chosen)) for rows in (old, new))
+    before, after = (rows_by_id(table, rows.get(table), list(chosen)) for rows in (old, new))
     shown = [
-        _example(row_id, change, before.get(row_id), after.get(row_id)) for row_id, change in chosen.items()
+        example(row_id, change, before.get(row_id), after.get(row_id)) for row_id, change in chosen.items()
     ]
     return TableDiff(counts.get("added", 0), counts.get("removed", 0), counts.get("changed", 0), shown)
 
 
-def _rows_by_id(table: str, path: Path | None, ids: list[str]) -> dict[str, dict[str, Any]]:
+def rows_by_id(table: str, path: Path | None, ids: list[str]) -> dict[str, dict[str, Any]]:
     rows = read_rows(path, ids).to_pylist() if path and ids else []
     return {
         row["id"]: {name: row[name] for name in _compared(table)[1:]} for row in rows if not row["deleted"]
     }
 
 
-def _example(
+def example(
     row_id: str, change: Change, before: dict[str, Any] | None, after: dict[str, Any] | None
 ) -> Example:
     if before and after:

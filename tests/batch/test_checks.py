@@ -121,7 +121,8 @@ def test_the_report_gives_each_reason_why_ads_cannot_be_shown(shop):
 def test_the_report_says_why_nothing_in_the_google_ads_account_can_be_served(tmp_path):
     def block(table, file, columns):
         snapshot = GOOGLE_ADS / f"{file}_history_data.csv"
-        return f'[tables.{table}]\nsnapshot = "{snapshot}"\nlatest_by = "updated_at"\ncolumns = {{ {columns} }}\n'
+        settings = f'snapshot = "{snapshot}"\nlatest_by = "updated_at"\ncolumns = {{ {columns} }}'
+        return f"[tables.{table}]\n{settings}\n"
 
     active = "active = \"status = 'ENABLED'\""
     (tmp_path / "adindex.toml").write_text(

@@ -1,13 +1,14 @@
 import shutil
 
+import msgspec
 import pytest
 
-from adindex.batch.cutoffs import open_gaps
+from adindex.batch.cutoffs import binlog_has_restarted, open_gaps
 from adindex.batch.merge import merge
 from adindex.batch.rollback import rollback
 from adindex.batch.status import status
 from adindex.core.errors import RefusedError
-from adindex.core.events import Gap, Position
+from adindex.core.events import NO_ROW, Event, Gap, Position
 from adindex.core.manifest import Cutoff
 from adindex.core.times import HOUR, MINUTE, SECOND, now
 from tests.batch.conftest import keyword
@@ -71,6 +72,17 @@ def test_a_mysql_snapshot_is_past_a_gap_by_position_where_positions_compare(shop
     assert not is_open(0, Position(1, 101))
     assert is_open(9 * SECOND, Position(1, 100))
     assert is_open(0, Position(2, 101))
+
+
+def test_positions_do_not_compare_once_a_binlog_has_started_over(shop):
+    shop.build()
+    before_the_change = now()
+    shop.log([Event(None, "keywords", msgspec.Raw(b'{"id": 1}'), NO_ROW, now(), Position(1, 500))])
+    manifests = [merge(shop.config)]
+    assert binlog_has_restarted(Cutoff(now(), position=Position(1, 4)), manifests)
+    assert not binlog_has_restarted(Cutoff(before_the_change, position=Position(1, 4)), manifests)
+    assert not binlog_has_restarted(Cutoff(now(), position=Position(1, 600)), manifests)
+    assert not binlog_has_restarted(Cutoff(now(), position=Position(2, 4)), manifests)
 
 
 def test_a_lost_local_view_is_a_gap_and_merges_go_on(shop):

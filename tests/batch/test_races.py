@@ -109,7 +109,7 @@ def test_nothing_is_published_from_a_view_that_is_still_refilling(shop, monkeypa
 
 
 @pytest.mark.parametrize("publish", [build, merge, rollback])
-def test_the_store_opens_whole_after_a_crash_at_any_step(shop, monkeypatch, publish, tmp_path_factory):
+def test_the_store_opens_whole_after_a_crash_at_any_step(shop, monkeypatch, publish):
     """Copies the store before each step that changes it, as a kill at that instant would leave it."""
     shop.settings = "keep_versions = 2\nkeep_builds = 2\n"
     shop.build()
@@ -125,7 +125,7 @@ def test_the_store_opens_whole_after_a_crash_at_any_step(shop, monkeypatch, publ
 
         def copy_then_step(*arguments, **options):
             if "/work/" not in str(arguments[-1]).removeprefix(str(config.store_path)):
-                images.append(tmp_path_factory.mktemp("crashed") / "store")
+                images.append(shop.folder / f"crashed-{len(images)}")
                 shutil.copytree(config.store_path, images[-1], ignore=shutil.ignore_patterns("work"))
             return step(*arguments, **options)
 
