@@ -105,10 +105,8 @@ class Writer:
 
     def _write_scores(self, rows: pa.Table) -> None:
         slots = self._intern("ad_ids", rows["id"])
-        _, new = self._set(
-            "ads", slots, scored=flags_of(rows), quality=rows["quality"].fill_null(0).to_numpy()
-        )
-        self.touched.raised_groups.append(new["group"])
+        self._set("ads", slots, scored=flags_of(rows), quality=rows["quality"].fill_null(0).to_numpy())
+        self.touched.raised_groups.append(self._arrays.ads["group"][slots])
 
     def _write_keywords(self, rows: pa.Table) -> None:
         slots, active = self._intern("keyword_ids", rows["id"]), flags_of(rows)

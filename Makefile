@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: help demo test lint bench
+
+help:  ## List the targets
+	@grep -E '^[a-z]+:.*##' Makefile | sed -E 's/:.*## /\t/'
+
+demo: .venv/installed  ## Run the sample shop, and keep serving it
+	$(BIN)/adindex demo $(ARGS)
+
+test: .venv/installed-dev  ## Run the tests, with the real servers where they can be installed
+	scripts/install-servers
+	$(BIN)/python -c "from adindex.serving.warming import warm_up; warm_up()"
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+lint: .venv/installed-dev  ## Check style, types and the direction of imports
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/installed-dev  ## Measure; ARGS chooses the benchmarks
+	$(BIN)/python -m benchmarks $(ARGS)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "adindex needs Python 3.11 or later. Name one with make PYTHON=python3.11.")'
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing adindex into .venv"
+	$(PIP) --editable .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing adindex and its development tools into .venv"
+	$(PIP) --editable '.[dev]'
+	@touch $@ .venv/installed
