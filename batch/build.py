@@ -1,5 +1,6 @@
 """A full build: the snapshots, with the changes since laid over them."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import msgspec
@@ -15,6 +16,7 @@ from adindex.batch.cutoffs import (
 from adindex.batch.draft import Draft
 from adindex.batch.history import without_damaged
 from adindex.batch.lease import take_lease
+from adindex.batch.preloading import preload_indexer
 from adindex.batch.publishing import describe, publish
 from adindex.batch.report import Review, review_build
 from adindex.batch.retention import remove_damaged_versions
@@ -34,6 +36,7 @@ def build(
     refuse_future(as_of, "--as-of")
     with Workspace(config, progress) as work:
         work.view.state()  # Better to find the view down now than after a long import.
+        preload_indexer(work)
         imported = import_snapshots(config, work.new_folder(), as_of, progress)
         read_latest = work.latest if force else work.latest_once_refilled
         latest = read_latest(building=True)
@@ -54,10 +57,12 @@ def _attempt(
     lost_increments = history != latest.history
     latest = replace(latest, history=history)
     won = draft.catch_up(latest)
-    review = review_build(work, latest, draft, imported)
+    with ThreadPoolExecutor() as threads:
+        reviewing = threads.submit(review_build, work, latest, draft, imported)
+        draft.update_index(won)
+    review = reviewing.result()
     if review.report.forced and not force:
         raise _refuse(work, latest, draft, review)
-    draft.update_index(won)
     builds = [*(latest.manifest.builds if latest.manifest else []), latest.version + 1][-_BUILDS_REMEMBERED:]
     manifest = describe(work, latest, draft, "full", builds, review.measures, report=review.report)
     published = publish(work, latest, draft, manifest)
@@ -93,6 +98,7 @@ def _accepted_earlier(manifest: Manifest | None, table: str) -> Cutoff:
 
 def _refuse(work: Workspace, latest: Latest, draft: Draft, review: Review) -> ChecksFailedError:
     report = msgspec.structs.replace(review.report, forced=False)
+    draft.drop_index()
     described = describe(work, latest, draft, "full", [], review.measures, report=report)
     refused = msgspec.structs.replace(described, version=0, history=History())
     work.store.keep_refused(refused, draft.new_files)

@@ -1,5 +1,6 @@
 """Counts a version's rows, servable ads and bids, and finds why ads cannot be shown."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -108,17 +109,15 @@ class Census:
 
     def obstacles(self) -> tuple[int, list[Obstacle]]:
         """How many ads nothing stands in the way of, and what stands in the way of the rest."""
-        flags = ", ".join(f"coalesce({test}, false) AS o{n}" for n, test in enumerate(_OBSTACLES.values()))
-        names = [f"o{n}" for n in range(len(_OBSTACLES))]
-        totals = ", ".join(f"count_if({name}), min(ad_id) FILTER ({name})" for name in names)
-        showable, *found = self._row(
-            f"SELECT count_if(NOT ({' OR '.join(names)})), {totals} "
-            f"FROM (SELECT ad_id, {flags} FROM {_PATHS_WITH_BIDS})"
-        )
-        obstacles = [
-            Obstacle(*each) for each in zip(_OBSTACLES, found[::2], found[1::2], strict=True) if each[1]
-        ]
-        return showable or 0, sorted(obstacles, key=lambda obstacle: -obstacle.ads)
+        flags = ", ".join(f"coalesce({test}, false)" for test in _OBSTACLES.values())
+        query = f"SELECT count(*), min(ad_id), {flags} FROM {_PATHS_WITH_BIDS} GROUP BY ALL"
+        kinds_of_ad = self._connection.execute(query).fetchall()
+        obstacles = []
+        for number, reason in enumerate(_OBSTACLES):
+            if stopped := {example: ads for ads, example, *met in kinds_of_ad if met[number]}:
+                obstacles.append(Obstacle(reason, sum(stopped.values()), min(stopped)))
+        showable = sum(ads for ads, _, *met in kinds_of_ad if not any(met))
+        return showable, sorted(obstacles, key=lambda obstacle: -obstacle.ads)
 
     def orphans(self, table: str) -> int:
         """How many of a table's rows name a row that is not there."""
@@ -171,6 +170,8 @@ class Census:
 @contextmanager
 def take_census(config: Config, rows: Rows, timezone: str | None) -> Iterator[Census]:
     with connect(config) as connection:
+        # It runs beside the indexing, and fewer threads need less memory.
+        connection.execute(f"SET threads = {max((os.cpu_count() or 1) // 2, 1)}")
         yield Census(connection, rows, timezone)
 
 

@@ -74,7 +74,7 @@ class Draft:
         return {table: won for table, won in laid.items() if len(won)}
 
     def update_index(self, won: Winners) -> None:
-        # Audits and diffs use drafts too, and need not wait for the index's code to load.
+        # Slow to load: audits and diffs do without it, and publishers preload it.
         from adindex.core.index.building import build_index, merge_index
 
         folder, progress = self._work.new_folder(), self._work.progress
@@ -82,6 +82,9 @@ class Draft:
             self._index = build_index(self.mapping, self.rows, folder, progress)
         elif won:
             self._index |= merge_index(self.mapping, self._index, won, self.rows, folder, progress)
+
+    def drop_index(self) -> None:
+        self._index = {}
 
     def seal(self) -> tuple[dict[str, StoredFile], dict[str, StoredFile], StoredFile | None]:
         """The rows, the index and the rejects, as a manifest names them. Fills `new_files`."""

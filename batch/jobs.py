@@ -119,6 +119,8 @@ class Jobs:
         return self._folder.lock(_RUNNER, wait=False)
 
     def has_runner(self) -> bool:
+        if not self._folder.names("locks"):  # Asking should not make a store.
+            return False
         try:
             with self._folder.lock(_RUNNER, shared=True, wait=False):
                 return False

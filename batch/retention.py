@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from adindex.batch.cutoffs import is_needed
+from adindex.batch.jobs import Jobs
 from adindex.core.config.settings import Config
 from adindex.core.errors import DamagedError
 from adindex.core.manifest import Increment, Manifest, Reach
@@ -13,6 +14,7 @@ from adindex.importer.sources_named import reads
 def remove_old_versions(config: Config, store: Store, current: Manifest) -> None:
     versions = store.versions()
     kept = {*versions[-config.keep_versions :], *current.builds[-config.keep_builds :]}
+    kept.update(job.target for job in Jobs(config).recent() if job.target and not job.is_finished)
     # What a later publisher has made of the builds is for it to judge.
     store.remove([version for version in versions if version not in kept and version < current.version])
 

@@ -69,6 +69,9 @@ class _Scheduler:
         for job_id, process in self._running.values():
             process.kill()  # Safe at any instant, since publishing is one atomic step.
             process.wait()
+            job = self._jobs.get(job_id)
+            if job is None or job.state == "queued":
+                continue
             with suppress(OSError):
                 self._jobs.fail_if_abandoned(
                     job_id, f"`adindex jobs` was stopped during this job. {_OUTCOME}"

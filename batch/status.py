@@ -1,5 +1,6 @@
 """What the store and the view say about a deployment. Cheap enough to poll."""
 
+from collections.abc import Iterator
 from contextlib import closing
 from typing import Literal
 
@@ -22,6 +23,7 @@ from adindex.speed.view import MarkLostError, Note, View
 from adindex.speed.views import open_view
 
 _NOTES_SHOWN = 5
+_JOBS_READ = 10
 
 
 class OpenGap(msgspec.Struct, frozen=True):
@@ -40,6 +42,7 @@ class ViewStatus(msgspec.Struct, frozen=True):
     """By feed."""
     counters: dict[str, int] = {}
     notes: list[Note] = []
+    missing_topics: list[str] = []
     problem: str | None = None
     """Why it cannot be read, in which case the other fields are empty."""
 
@@ -137,7 +140,6 @@ def status(config: Config) -> Status:
     except AdindexError as error:
         view_status, new_gaps = ViewStatus(problem=str(error)), []
     gaps = [*manifest.gaps, *open_gaps(new_gaps, manifest.mapping, manifest.cutoffs)]
-    problems = [f"rebuild needed: {len(gaps)} gap(s) in the changes"] if gaps else []
     return Status(
         version=manifest.version,
         kind=manifest.kind,
@@ -152,8 +154,20 @@ def status(config: Config) -> Status:
         gaps=[OpenGap(gap.time, gap.reason, gap.table, how_to_close(gap, manifest)) for gap in gaps],
         view=view_status,
         jobs_running=jobs_running,
-        problems=[*problems, *filter(None, [view_status.problem])],
+        problems=list(_problems(config, manifest, view_status, gaps)),
     )
+
+
+def _problems(config: Config, manifest: Manifest, view: ViewStatus, gaps: list[Gap]) -> Iterator[str]:
+    if view.problem:
+        yield view.problem
+    for topic in view.missing_topics:
+        yield f"Kafka has no topic {topic}. Check `kafka.topics`, and that the connector is running."
+    merges = [job for job in Jobs(config).recent(_JOBS_READ) if job.kind == "merge" and job.is_finished]
+    if merges and merges[0].error and merges[0].submitted_at > manifest.created_at:
+        yield f"The last merge failed: {merges[0].error}"
+    if gaps:
+        yield f"rebuild needed: {len(gaps)} gap(s) in the changes"
 
 
 def _read_view(
@@ -177,4 +191,7 @@ def _read_beyond(config: Config, view: View, manifest: Manifest) -> tuple[ViewSt
     _scans[config.file] = _Scan(cut, state.head, gaps)
     complete = complete_at(state, config, read_at)
     lag_ms = None if complete is None else (read_at - complete) // MILLISECOND
-    return ViewStatus(waiting, lag_ms, state.complete_at, view.counters(), view.notes(_NOTES_SHOWN)), gaps
+    topics = config.kafka.topics if config.kafka else []
+    missing = [topic for topic in topics if state.partitions.get(topic) == []]
+    notes = view.notes(_NOTES_SHOWN)
+    return ViewStatus(waiting, lag_ms, state.complete_at, view.counters(), notes, missing), gaps

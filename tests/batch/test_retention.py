@@ -2,6 +2,7 @@ from contextlib import closing
 
 import pytest
 
+from adindex.batch.jobs import Jobs
 from adindex.batch.merge import merge
 from adindex.batch.rollback import rollback
 from adindex.batch.verify import verify
@@ -36,6 +37,15 @@ def test_old_versions_and_their_files_go_unless_held_or_needed_for_a_rollback(sh
     assert set((shop.config.store_path / "files").iterdir()) == named
     with pytest.raises(MissingVersionError, match="The store has: 2, 7, 8"):
         rollback(shop.config, 4)
+
+
+def test_the_version_that_a_queued_rollback_names_is_kept(shop):
+    shop.settings = "keep_versions = 2\nkeep_builds = 1\n"
+    shop.build()
+    Jobs(shop.config).submit("rollback", target=1)
+    shop.build()
+    shop.build()
+    assert shop.store.versions() == [1, 2, 3]
 
 
 def test_the_log_is_trimmed_only_below_the_previous_cut(shop):
