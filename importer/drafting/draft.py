@@ -30,7 +30,7 @@ def draft_config(path: str, target: Path, *, encoding: str = "utf-8", tls_ca: Pa
         raise InputError(f"{target} exists already. Move it away, or name another file with --config.")
     mysql, todo = {}, []
     if "://" in path:
-        survey = survey_database(path, tls_ca and str(tls_ca))
+        survey = survey_database(path, str(tls_ca) if tls_ca else None)
         mysql = {"url": _without_password(path)} | ({"tls_ca": str(tls_ca.absolute())} if tls_ca else {})
         if mysql["url"] != path:
             todo.append("Export MYSQL_PASSWORD, percent-encoded as in a URL. The file does not hold it.")

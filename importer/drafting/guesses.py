@@ -4,9 +4,8 @@ import re
 from dataclasses import dataclass, field
 from functools import cache
 
-import duckdb
-
 from adindex.core.model import CAMPAIGN_KINDS, MATCH_TYPES, PARENTS, TABLES, Column
+from adindex.importer.database import connect
 from adindex.importer.drafting import vocabulary
 from adindex.importer.drafting.survey import SourceTable
 from adindex.importer.sql import identifier, literal
@@ -29,7 +28,9 @@ class BlockGuess:
     @property
     def missing(self) -> list[str]:
         model = TABLES[self.table]
-        required = [column.name for column in model.columns if column.required]
+        required = [
+            column.name for column in model.columns if column.required and column.kind != "match_type"
+        ]
         missing = [name for name in required if name not in self.columns]
         if model.owners and not self.columns.keys() & model.owners:
             missing.append(" or ".join(model.owners))
@@ -59,7 +60,7 @@ def guess_block(table: str, source: SourceTable) -> BlockGuess:
 
 @cache
 def _reserved_words() -> set[str]:
-    with duckdb.connect() as connection:
+    with connect() as connection:
         found = connection.sql(
             "SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category = 'reserved'"
         )
@@ -139,7 +140,7 @@ def _guess_defaults(block: BlockGuess) -> None:
     if block.table == "campaigns" and "advertiser_id" not in block.columns:
         block.columns["advertiser_id"] = Guess("'1'", "no such column, so all campaigns have one advertiser")
     if "text" in block.columns and "match_type" not in block.columns:
-        block.columns["match_type"] = Guess("'broad'", "no such column")
+        block.settings["default_match_type"] = Guess("broad", 'for text that is not [exact] or "phrase"')
 
 
 def _guess_where(block: BlockGuess) -> None:

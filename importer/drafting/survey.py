@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import duckdb
-
 from adindex.core.config.settings import Config
 from adindex.core.config.tables import Block
 from adindex.core.errors import AdindexError, InputError
+from adindex.importer.database import connect
 from adindex.importer.drafting.vocabulary import tables_named_like
+from adindex.importer.mapping.names import matching
 from adindex.importer.mysql import describe_tables
 from adindex.importer.sources import Snapshots
 from adindex.importer.sources.files import format_of
@@ -29,9 +29,8 @@ class SourceTable:
     references: dict[str, str] = field(default_factory=dict)
 
     def find(self, *names: str) -> str | None:
-        """The first of these columns that it has, whatever its case and underscores."""
-        columns = {column.lower().replace("_", ""): column for column in self.sample}
-        return next(filter(None, (columns.get(name.replace("_", "")) for name in names)), None)
+        """The first of these columns that it has."""
+        return next((column for name in names for column in matching(name, self.sample)), None)
 
     def repeats(self, *columns: str) -> bool:
         keys = list(zip(*(map(str, self.sample[column]) for column in columns), strict=True))
@@ -90,7 +89,7 @@ def _holds_several_tables(folder: Path) -> bool:
 
 
 def _sample(snapshots: Snapshots, snapshot: str, encoding: str) -> dict[str, list[Any]]:
-    with duckdb.connect() as connection:
+    with connect() as connection:
         # As the table with the fewest columns, so that the least can be refused.
         opened = snapshots.open("scores", Block(snapshot=snapshot, encoding=encoding), connection)
         rows = connection.sql(f"SELECT COLUMNS(*)::VARCHAR FROM {opened.sql} LIMIT {_SAMPLE_ROWS}")

@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import duckdb
-from duckdb import DuckDBPyConnection
 
 from adindex.core.config.files import FileSettings
 from adindex.core.errors import InputError
+from adindex.importer.database import Connection
 from adindex.importer.sources.parts import path_literal
 from adindex.importer.sources.usage import Usage
 from adindex.importer.sql import identifier, literal
@@ -41,7 +41,7 @@ class Layout:
 
 
 def convert_delimited(
-    text: io.TextIOWrapper, target: Path, usage: Usage, connection: DuckDBPyConnection, *, tabs: bool
+    text: io.TextIOWrapper, target: Path, usage: Usage, connection: Connection, *, tabs: bool
 ) -> Layout:
     """Writes the rows as Parquet of text columns. A line that does not fit the header is an error."""
     settings, copy = usage.block, target.with_suffix(".csv")
@@ -70,9 +70,7 @@ def _dialect(settings: FileSettings) -> str:
     return f"quote = {literal(settings.quote)}, escape = {literal(settings.quote)}, comment = ''"
 
 
-def _sniff_delimiter(
-    head: list[str], sample: Path, settings: FileSettings, connection: DuckDBPyConnection
-) -> str:
+def _sniff_delimiter(head: list[str], sample: Path, settings: FileSettings, connection: Connection) -> str:
     if not "".join(head).strip():
         return ","
     sample.write_text("".join(head), encoding="utf-8")
@@ -88,9 +86,12 @@ def _sniff_delimiter(
 
 def _read_header(head: list[str], delimiter: str, settings: FileSettings) -> tuple[list[str], int]:
     """The header and the line on which it ends. Titles fill at most half as many cells as the table does."""
-    quoting = csv.QUOTE_MINIMAL if settings.quote else csv.QUOTE_NONE
     reader = csv.reader(
-        head, delimiter=delimiter, quotechar=settings.quote or None, quoting=quoting, skipinitialspace=True
+        head,
+        delimiter=delimiter,
+        quotechar=settings.quote or None,
+        quoting=csv.QUOTE_MINIMAL if settings.quote else csv.QUOTE_NONE,
+        skipinitialspace=True,
     )
     rows = []
     try:
@@ -106,11 +107,9 @@ def _read_header(head: list[str], delimiter: str, settings: FileSettings) -> tup
 
 
 def _column_names(header: list[str], usage: Usage) -> list[str]:
-    """`Ad Group Id` is ad_group_id, unless the mapping spells it with spaces."""
     if any("\0" in name for name in header):
         raise InputError('its header holds NUL bytes. If it is UTF-16, set encoding = "utf-16-le".')
     names = [name.strip() for name in header]
-    names = [name if name and usage.reads(name) else re.sub(r"\s+", "_", name) for name in names]
     seen: set[str] = set()
     for index, name in enumerate(names):
         if name.lower() in seen:
@@ -122,7 +121,7 @@ def _column_names(header: list[str], usage: Usage) -> list[str]:
 
 
 def _write_rows(
-    copy: Path, target: Path, layout: Layout, settings: FileSettings, connection: DuckDBPyConnection
+    copy: Path, target: Path, layout: Layout, settings: FileSettings, connection: Connection
 ) -> None:
     types = ", ".join(f"c{index}: 'VARCHAR'" for index in range(len(layout.names)))
     cells = {

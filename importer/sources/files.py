@@ -8,10 +8,10 @@ from pathlib import Path, PurePosixPath
 import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
-from duckdb import DuckDBPyConnection
 
 from adindex.core.config.files import FileFormat
 from adindex.core.errors import InputError
+from adindex.importer.database import Connection
 from adindex.importer.sources.delimited import Layout, convert_delimited
 from adindex.importer.sources.locations import COMPRESSIONS, Location
 from adindex.importer.sources.partitions import partition_values
@@ -41,7 +41,7 @@ def read_files(
     files: list[PurePosixPath],
     usage: Usage,
     scratch: Path,
-    connection: DuckDBPyConnection,
+    connection: Connection,
 ) -> Snapshot:
     file_format = usage.block.file_format or _one_format(location, files)
     parts, layouts = [], []
@@ -119,7 +119,7 @@ def _convert_orc(location: Location, path: PurePosixPath, target: Path) -> None:
         write_parquet(pa.RecordBatchReader.from_batches(file.schema, stripes), target)
 
 
-def _convert_json(text: io.TextIOWrapper, target: Path, connection: DuckDBPyConnection) -> bool:
+def _convert_json(text: io.TextIOWrapper, target: Path, connection: Connection) -> bool:
     """Keeps each value as text: typed, a nested object would gain its neighbours' keys. False if empty."""
     copy = target.with_suffix(".jsonl")
     with copy.open("w", encoding="utf-8", newline="\n") as lines:
@@ -148,10 +148,9 @@ def _partition_columns(location: Location, path: PurePosixPath) -> dict[str, str
     return {key: None if value == _HIVE_NULL else value for key, value in values.items()}
 
 
-def _as_text(
-    snapshot: Snapshot, layouts: list[Layout], usage: Usage, connection: DuckDBPyConnection
-) -> Snapshot:
+def _as_text(snapshot: Snapshot, layouts: list[Layout], usage: Usage, connection: Connection) -> Snapshot:
     semicolons = any(layout.delimiter == ";" for layout in layouts)
     plain = respell(snapshot, usage, connection, semicolons=semicolons)
     hint = layouts[0].hint if layouts and not usage.block.header else ""
-    return replace(plain, untyped=True, sniffed=sniff_types(plain, connection), hint=hint)
+    sniffed = sniff_types(plain.sql, list(filter(usage.is_payload, plain.columns)), connection)
+    return replace(plain, untyped=True, sniffed=sniffed, hint=hint)

@@ -150,7 +150,7 @@ def _read_iceberg_at(
 def _read_iceberg(
     table: "Table", origin: str, partition_key: str | None, target: Path
 ) -> tuple[Part, datetime | None]:
-    from pyiceberg.expressions import AlwaysTrue, BooleanExpression, EqualTo, IsNull
+    from pyiceberg.expressions import AlwaysTrue, BooleanExpression, EqualTo, IsNull, Reference
     from pyiceberg.transforms import IdentityTransform
 
     # Only a column that partitions by its own value can date a dump: day(created_at) does not.
@@ -169,7 +169,8 @@ def _read_iceberg(
     for values in chosen:
         partition: BooleanExpression = AlwaysTrue()
         for column, value in values.items():
-            partition &= IsNull(column) if value is None else EqualTo(column, value)
+            term = Reference(column)
+            partition &= IsNull(term=term) if value is None else EqualTo(term=term, value=value)
         wanted |= partition
     write_parquet(table.scan(row_filter=wanted).to_arrow_batch_reader(), target)
     return Part(target, origin, target.stat().st_size), start

@@ -69,7 +69,7 @@ def locate(snapshot: str, config_folder: Path) -> Location:
     pattern: tuple[str, ...] = ()
     # A name that exists is taken as it is, though it may hold brackets.
     while (found := filesystem.get_file_info(str(root))).type == fs.FileType.NotFound:
-        if root == config_folder or not _WILDCARD.search(str(root).removeprefix(str(config_folder))):
+        if not _WILDCARD.search(str(root).removeprefix(str(config_folder))):
             raise InputError(f"{snapshot if '://' in snapshot else root} does not exist. Mend the path.")
         root, pattern = root.parent, (root.name, *pattern)
     listed = (

@@ -7,11 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from duckdb import DuckDBPyConnection
-
 from adindex.core.config.settings import Config
 from adindex.core.config.tables import Block
 from adindex.core.errors import InputError, UnavailableError
+from adindex.importer.database import Connection
 from adindex.importer.sources.files import read_files
 from adindex.importer.sources.lakes import ICEBERG_CATALOG, read_catalog_table, read_lake
 from adindex.importer.sources.locations import locate
@@ -40,7 +39,7 @@ class Snapshots:
     def __exit__(self, *_: object) -> None:
         shutil.rmtree(self._scratch, ignore_errors=True)
 
-    def open(self, table: str, block: Block, connection: DuckDBPyConnection) -> Snapshot:
+    def open(self, table: str, block: Block, connection: Connection) -> Snapshot:
         """Thread-safe, given a connection for each thread."""
         assert block.snapshot is not None
         usage = Usage(table, block)
@@ -55,7 +54,7 @@ class Snapshots:
             remedy = " Check AWS_REGION, AWS_ENDPOINT_URL and the keys." if remote else ""
             raise UnavailableError(f"The snapshot of {table} cannot be read: {error}.{remedy}") from None
 
-    def _open_stored(self, name: str, usage: Usage, connection: DuckDBPyConnection) -> Snapshot:
+    def _open_stored(self, name: str, usage: Usage, connection: Connection) -> Snapshot:
         scratch = Path(tempfile.mkdtemp(dir=self._scratch))
         partition_key, table_copy = usage.block.partition_key, scratch / "table.parquet"
         if name.startswith(ICEBERG_CATALOG):
@@ -71,7 +70,7 @@ class Snapshots:
             snapshot = read_files(location, files, usage, scratch, connection)
         return replace(snapshot, as_of=as_of_time(start, self._config.timezone))
 
-    def _open_mysql(self, usage: Usage, connection: DuckDBPyConnection) -> Snapshot:
+    def _open_mysql(self, usage: Usage, connection: Connection) -> Snapshot:
         dump = self._dump_once()
         parts = []
         for name in _mysql_tables(usage.table, usage.block):

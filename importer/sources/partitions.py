@@ -36,7 +36,9 @@ def partition_start(values: Mapping[str, str], partition_key: str | None) -> dat
     hour = next((values[name] for name in _HOUR_KEYS if name in values), None)
     try:
         found = _SPELLING.fullmatch(day)
-        year, month, date, *clock = (int(part) for part in found.groups("0")) if found else ()
+        if not found:
+            raise ValueError(day)
+        year, month, date, *clock = map(int, found.groups("0"))
         return datetime(year, month, date, clock[0] if hour is None else int(hour), clock[1], clock[2])
     except ValueError:
         raise InputError(

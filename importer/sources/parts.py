@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from duckdb import DuckDBPyConnection
 
 from adindex.core.errors import InputError
 from adindex.core.events import Position
+from adindex.importer.database import Connection
 from adindex.importer.sources.usage import Usage
 from adindex.importer.sql import identifier, literal
 
@@ -28,7 +28,7 @@ class Snapshot:
     untyped: bool = False
     """Every column is VARCHAR: trimmed, null if empty, with numbers and dates in plain spelling."""
     sniffed: dict[str, str] = field(default_factory=dict)
-    """For untyped columns, the narrowest type that all the values fit without loss."""
+    """For untyped payload columns, the narrowest type that all the values fit without loss."""
     hint: str = ""
     """What to tell a user who misses a column."""
     as_of: int | None = None
@@ -57,7 +57,7 @@ def path_literal(path: Path) -> str:
     return literal(glob.escape(str(path)))
 
 
-def join_parts(parts: list[Part], usage: Usage, connection: DuckDBPyConnection) -> Snapshot:
+def join_parts(parts: list[Part], usage: Usage, connection: Connection) -> Snapshot:
     schemas = [_describe(_scan([part]), connection) for part in parts]
     _check_columns_agree(parts, schemas, usage)
     stored = {name.lower() for schema in schemas for name in schema}
@@ -80,7 +80,7 @@ def _label(part: Part, keys: list[str]) -> str:
     return f"({', '.join('NULL::VARCHAR' if value is None else literal(value) for value in values)})"
 
 
-def _describe(sql: str, connection: DuckDBPyConnection) -> dict[str, str]:
+def _describe(sql: str, connection: Connection) -> dict[str, str]:
     rows = connection.execute(f"DESCRIBE SELECT * FROM {sql}").fetchall()
     return {name: kind for name, kind, *_ in rows if name not in ("__file", ORIGIN)}
 

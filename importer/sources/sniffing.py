@@ -3,9 +3,7 @@
 DuckDB's own guess rests on a sample, and it reads 20 digits as a double and a late 1.5 as the integer 2.
 """
 
-from duckdb import DuckDBPyConnection
-
-from adindex.importer.sources.parts import Snapshot
+from adindex.importer.database import Connection
 from adindex.importer.sql import identifier
 
 _SAMPLE_ROWS = 2048
@@ -22,19 +20,18 @@ _SPELLINGS = {
 }
 
 
-def sniff_types(snapshot: Snapshot, connection: DuckDBPyConnection) -> dict[str, str]:
-    candidates = [(name, kind) for name in snapshot.columns for kind in _SPELLINGS]
+def sniff_types(source: str, columns: list[str], connection: Connection) -> dict[str, str]:
+    candidates = [(name, kind) for name in columns for kind in _SPELLINGS]
     # The sample only rules types out, which spares most of the tests on the whole.
-    sample = _test(candidates, f"(FROM {snapshot.sql} LIMIT {_SAMPLE_ROWS})", connection)
-    whole = _test([pair for pair, fits in sample.items() if fits is not False], snapshot.sql, connection)
+    sample = _test(candidates, f"(FROM {source} LIMIT {_SAMPLE_ROWS})", connection)
+    whole = _test([pair for pair, fits in sample.items() if fits is not False], source, connection)
     return {
-        name: next((kind for kind in _SPELLINGS if whole.get((name, kind))), "VARCHAR")
-        for name in snapshot.columns
+        name: next((kind for kind in _SPELLINGS if whole.get((name, kind))), "VARCHAR") for name in columns
     }
 
 
 def _test(
-    candidates: list[tuple[str, str]], source: str, connection: DuckDBPyConnection
+    candidates: list[tuple[str, str]], source: str, connection: Connection
 ) -> dict[tuple[str, str], bool | None]:
     """Whether all of a column's values fit a type. None if it has no values."""
     if not candidates:

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 import duckdb
-from duckdb import DuckDBPyConnection
 
 from adindex.core.errors import InputError
+from adindex.importer.database import Connection
 from adindex.importer.sources.parts import Snapshot
 from adindex.importer.sources.usage import Usage
 from adindex.importer.sql import identifier, literal
@@ -13,6 +13,7 @@ from adindex.importer.sql import identifier, literal
 _GROUPING = r"[. \x{a0}\x{202f}]"
 _COMMA_NUMBER = rf"[-+]?(\d+|[1-9]\d{{0,2}}({_GROUPING}\d{{3}})+)(,\d+)?"
 _POINT_NUMBER = r"[-+]?(\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?"
+_WHOLE_FLOAT = r"\d+[.,]0"
 
 _CLOCK = r"([ T]\d{1,2}:\d\d(:\d\d(\.\d+)?)?( ?[AaPp][Mm])?)?"
 _LOCAL_DATE = (
@@ -29,14 +30,14 @@ _CLOCK_FORMATS = (
 )
 
 
-def respell(
-    snapshot: Snapshot, usage: Usage, connection: DuckDBPyConnection, *, semicolons: bool
-) -> Snapshot:
+def respell(snapshot: Snapshot, usage: Usage, connection: Connection, *, semicolons: bool) -> Snapshot:
     """Only columns that the mapping reads are looked at, so no other can stop a build."""
     plain = {}
     for name in snapshot.columns:
+        column = _Column(name, snapshot.sql, connection)
+        if usage.is_untyped_id(name):
+            _check_ids(column)
         if usage.reads(name) and not usage.keeps_spelling(name):
-            column = _Column(name, snapshot.sql, connection)
             if expression := _plain_dates(column, usage) or _plain_numbers(column, usage, semicolons):
                 plain[name] = expression
     if not plain:
@@ -46,7 +47,7 @@ def respell(
 
 
 class _Column:
-    def __init__(self, name: str, source: str, connection: DuckDBPyConnection) -> None:
+    def __init__(self, name: str, source: str, connection: Connection) -> None:
         self.name = name
         self.sql = identifier(name)
         self._source = source
@@ -64,30 +65,45 @@ class _Column:
         return bool(self._connection.execute(query).fetchall()[0][0])
 
 
+def _check_ids(column: _Column) -> None:
+    """An id that has been through a float no longer finds its row, and a negative would lose its owner."""
+    if rounded := column.example(column.matches(r"[1-9](\.\d+)?[Ee]\+[1-9]\d")):
+        remedy = "Export it as text"
+    elif not column.example(f"NOT {column.matches(_WHOLE_FLOAT)}"):
+        rounded = column.example(column.matches(_WHOLE_FLOAT))
+        remedy = f'Set types = {{ {column.name} = "bigint" }} to read it as whole numbers'
+    if rounded:
+        raise InputError(
+            f"the column `{column.name}` holds ids like {rounded!r}, as if a tool had turned them into "
+            f'floats. {remedy}, or give it the type "varchar" if they are meant so.'
+        )
+
+
 def _plain_numbers(column: _Column, usage: Usage, semicolons: bool) -> str | None:
-    declared = usage.block.decimal_comma
+    comma = usage.block.decimal_comma
     by_comma, by_point = column.matches(_COMMA_NUMBER), column.matches(_POINT_NUMBER)
     # Without semicolons nothing suggests that the point in 1.250 groups thousands.
-    marks = r"\d[.,\s\x{a0}\x{202f}]\d" if semicolons or declared else r"\d,\d"
-    if declared is False or not (
-        example := column.example(f"regexp_matches({column.sql}, '{marks}') AND {by_comma}")
-    ):
-        return None
+    marks = rf"\d(,|{_GROUPING})\d" if semicolons or comma else r"\d,\d"
+    example = column.example(f"regexp_matches({column.sql}, '{marks}') AND ({by_comma} OR {by_point})")
     is_number = usage.is_number(column.name)
-    if not is_number and not column.mostly(by_comma):
+    if not example or not (is_number or column.mostly(by_comma)):
         return None
-    if not declared:
+    if comma is None:
         only_comma = column.example(f"{by_comma} AND NOT {by_point}")
         only_point = column.example(f"{by_point} AND NOT {by_comma}")
-        if only_point and not only_comma:
-            return None
-        if only_point or not (only_comma and is_number):
+        # Outside a known number, 1,2 may be a list.
+        if bool(only_comma) == bool(only_point) or (only_comma and not is_number):
             raise InputError(
                 f"the column `{column.name}` holds {only_comma or example!r}, which can be read in two ways. "
                 "Set decimal_comma = true if the file writes 1.234,5 for 1234.5, else decimal_comma = false."
             )
-    plain = f"replace(regexp_replace({column.sql}, {literal(_GROUPING)}, '', 'g'), ',', '.')"
-    return f"CASE WHEN {by_comma} THEN {plain} ELSE {column.sql} END"
+        comma = bool(only_comma)
+    if comma:
+        plain = f"replace(regexp_replace({column.sql}, '{_GROUPING}', '', 'g'), ',', '.')"
+        return f"CASE WHEN {by_comma} THEN {plain} ELSE {column.sql} END"
+    if is_number:
+        return f"CASE WHEN {by_point} THEN replace({column.sql}, ',', '') ELSE {column.sql} END"
+    return None
 
 
 def _plain_dates(column: _Column, usage: Usage) -> str | None:

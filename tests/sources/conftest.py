@@ -1,10 +1,10 @@
 from dataclasses import dataclass
 
-import duckdb
 import pytest
 
 from adindex.core.config.settings import Config
 from adindex.core.config.tables import Block
+from adindex.importer.database import connect
 from adindex.importer.sources import Snapshot, Snapshots
 
 
@@ -24,7 +24,7 @@ def read(tmp_path):
     def read(snapshot, table="keywords", timezone=None, **settings):
         block = Block(snapshot=snapshot, **settings)
         config = Config(file=str(tmp_path / "adindex.toml"), tables={table: [block]}, timezone=timezone)
-        with Snapshots(config, tmp_path / ".work") as snapshots, duckdb.connect() as connection:
+        with Snapshots(config, tmp_path / ".work") as snapshots, connect() as connection:
             opened = snapshots.open(table, block, connection)
             rows = connection.sql(f"FROM {opened.sql} ORDER BY __origin, 1").to_arrow_table().to_pylist()
             return Read(opened, rows)

@@ -35,7 +35,12 @@ def cells(result):
 def test_a_file_reads_the_same_however_it_was_saved(read, save, way):
     save("k.csv", SAVED_AS[way])
     result = read("k.csv", columns=BID)
-    assert [name.lower() for name in result.snapshot.columns] == ["id", "ad_group_id", "text", "price"]
+    assert [name.lower().replace(" ", "_") for name in result.snapshot.columns] == [
+        "id",
+        "ad_group_id",
+        "text",
+        "price",
+    ]
     assert cells(result) == ROWS
     assert result.column("__origin") == ["k.csv", "k.csv"]
 
@@ -62,9 +67,10 @@ def test_hashes_and_apostrophes_are_text(read, save):
     assert cells(read("k.csv")) == [("#1", "'tis'"), ("2", "'em'"), ("3", "size #4"), ("4", '5" nail')]
 
 
-def test_a_header_keeps_its_spaces_if_the_mapping_spells_it_so(read, save):
-    save("k.csv", "id,Max CPC\n1,2\n")
-    assert read("k.csv", columns={"bid_micros": '"max cpc" * 1000000'}).column("Max CPC") == ["2"]
+@pytest.mark.parametrize("name", ['"max cpc"', "max_cpc", "maxCpc"])
+def test_a_price_is_respelled_under_any_name_that_the_mapping_finds_it_by(read, save, name):
+    save("k.csv", "id;Max CPC\n1;2,5\n")
+    assert read("k.csv", columns={"bid_micros": f"{name} * 1000000"}).column("Max CPC") == ["2.5"]
 
 
 def test_skip_rows_names_the_header_where_titles_are_as_wide_as_the_table(read, save):
@@ -111,6 +117,7 @@ def prices(read, save, values, **settings):
 def test_prices_are_read_where_the_file_settles_their_spelling(read, save):
     assert prices(read, save, ["1.234", "0,5", "1 234,5", "n/a"]) == ["1234", "0.5", "1234.5", "n/a"]
     assert prices(read, save, ["1.234", "0.5"]) == ["1.234", "0.5"]
+    assert prices(read, save, ["1,234", "1,234.5"]) == ["1234", "1234.5"]
 
 
 @pytest.mark.parametrize("values", [["1.250", "2"], ["1,250", "2"], ["1,5", "2.5"]])
@@ -121,7 +128,7 @@ def test_a_price_with_two_readings_asks_for_decimal_comma(read, save, values):
 
 def test_decimal_comma_settles_it(read, save):
     assert prices(read, save, ["1.250", "1,250"], decimal_comma=True) == ["1250", "1.250"]
-    assert prices(read, save, ["1.250"], decimal_comma=False) == ["1.250"]
+    assert prices(read, save, ["1.250", "1,250"], decimal_comma=False) == ["1.250", "1250"]
 
 
 def test_commas_outside_a_bid_may_be_a_list_so_they_are_never_guessed(read, save):
@@ -134,6 +141,15 @@ def test_commas_outside_a_bid_may_be_a_list_so_they_are_never_guessed(read, save
 def test_ids_and_keywords_are_never_respelled(read, save):
     save("k.csv", "id;text\n1.234;31/12/2026\n")
     assert cells(read("k.csv", decimal_comma=True, date_format="%d/%m/%Y")) == [("1.234", "31/12/2026")]
+
+
+@pytest.mark.parametrize(("values", "remedy"), [(["12.0", ""], "bigint"), (["7", "1.23457E+19"], "as text")])
+def test_ids_that_went_through_a_float_are_refused(read, save, values, remedy):
+    save("n.csv", "id,ad_group_id\n" + "".join(f"{row},{value}\n" for row, value in enumerate(values)))
+    with pytest.raises(InputError, match=f"`ad_group_id` holds ids like .*{remedy}"):
+        read("n.csv", table="negative_keywords")
+    kept = read("n.csv", table="negative_keywords", types={"ad_group_id": "varchar"})
+    assert kept.column("ad_group_id") == [value or None for value in values]
 
 
 def ends(read, save, values, **settings):
@@ -181,8 +197,9 @@ def test_a_column_that_nothing_reads_cannot_stop_a_build(read, save):
 def test_sniffed_types_hold_for_every_row_without_loss(read, save):
     early = "1,1,1,1,,TRUE,2026-12-30,2026-12-30 09:00:00\n" * 3000
     late = "007,12345678901234567890,1.5,2,3,false,2026-12-30 09:00,2026-12-30T09:00:00Z\n"
-    save("k.csv", "zeros,long,price,count,sparse,flag,days,zones\n" + early + late)
-    assert read("k.csv").snapshot.sniffed == {
+    header = "zeros,long,price,count,sparse,flag,days,zones"
+    save("ads.csv", f"{header}\n{early}{late}")
+    assert read("ads.csv", table="ads", payload=header.split(",")).snapshot.sniffed == {
         **dict.fromkeys(["zeros", "long", "days", "zones"], "VARCHAR"),
         **{"price": "DOUBLE", "count": "BIGINT", "sparse": "BIGINT", "flag": "BOOLEAN"},
     }
@@ -199,7 +216,6 @@ def test_json_lines_keep_long_ids_offsets_and_nested_objects(read, save):
     assert result.column("id") == ["123456789012345678901", "007"]
     assert result.column("ends_at") == ["2026-12-30T00:00:00+08:00", None]
     assert result.column("targeting") == ['{"a":[1]}', '{"b":[2]}']
-    assert result.snapshot.sniffed["targeting"] == "JSON"
 
 
 @pytest.mark.parametrize("content", ['{"id": 1}\n{"id": \n', '[{"id": 1}]\n', '{"id": 1}\n7\n'])
