@@ -40,8 +40,9 @@ def check_rejects(
         total = bad + sum(settled.kept.get(number, 0) for number in numbers)
         if settled.rejects and bad and bad / total > limit:
             raise InputError(
-                f"{bad:,} of {total:,} rows of {name} are rejected, which is more than max_rejected = {limit:g}. "
-                f"The commonest reasons:\n{_commonest(settled.rejects, numbers, connection)}\n"
+                f"{bad:,} of {total:,} rows of {name} are rejected, which is more than "
+                f"max_rejected = {limit:g}. The commonest reasons:\n"
+                f"{_commonest(settled.rejects, numbers, connection)}\n"
                 f"Mend the rows or the mapping (`adindex preview {table}` shows both), or raise max_rejected."
             )
 
@@ -50,18 +51,18 @@ def gather_rejects(parts: list[Path | None], target: Path) -> None:
     with pq.ParquetWriter(target, _REJECTS, compression="zstd") as writer:
         for path in filter(None, parts):
             for part in read_parts(path):
-                writer.write_table(part.select(_REJECTS.names))
+                writer.write_table(part.select(_REJECTS.names).cast(_REJECTS))
 
 
 def _commonest(rejects: Path, blocks: list[int], connection: Connection) -> str:
     """Reasons that differ only in the value they quote count as one."""
     found = connection.sql(rf"""
-        SELECT count(*) AS times, unnest(min({{'reason': reason, 'id': id, 'origin': origin}}))
+        SELECT count(*) AS times, min([reason, id, origin]) AS example
         FROM {scan(rejects)} WHERE block IN {blocks}
         GROUP BY regexp_replace(reason, '"(\\.|[^"\\])*"', '', 'g')
-        ORDER BY times DESC, reason LIMIT {_REASONS_NAMED}
+        ORDER BY times DESC, example LIMIT {_REASONS_NAMED}
     """)
     return "\n".join(
-        f"  {times:,} like {'a row' if row_id is None else f'id {row_id}'} in {origin}: {' '.join(reason.split())}"
-        for times, reason, row_id, origin in found.fetchall()
+        f"  {times:,} like {'a row' if row_id is None else f'id {row_id}'} in {origin}: {reason}"
+        for times, (reason, row_id, origin) in found.fetchall()
     )

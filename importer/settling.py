@@ -24,11 +24,11 @@ class Settled(NamedTuple):
 
 
 def settle(table: str, staged: list[Staged], target: Path, connection: Connection) -> Settled:
-    """Writes the table's rows to `target`."""
+    """Writes the table's rows to `target`. Needs a connection of its own, for its temporary tables."""
     if len(staged) == 1 and _is_settled(staged[0], connection):
         return _take_as_it_is(table, staged[0], target, connection)
-    # The database is shared, but a temporary table belongs to this connection.
-    _find_verdicts(table, staged, connection)
+    _find_candidates(staged, connection)
+    _find_verdicts(table, connection)
     columns = ", ".join(
         "coalesce(id, '') AS id" if name == "id" else identifier(name) for name in row_schema(table).names
     )
@@ -36,7 +36,7 @@ def settle(table: str, staged: list[Staged], target: Path, connection: Connectio
     query = connection.sql(f"SELECT {columns} FROM verdicts WHERE {usable}")
     with row_writer(target, table) as writer, query.to_arrow_reader(ROWS_AT_ONCE) as batches:
         for batch in batches:
-            writer.write_batch(batch)
+            writer.write_batch(batch.cast(row_schema(table)))
     kept = connection.sql("SELECT block, count(*) FROM verdicts WHERE rejected IS NULL GROUP BY block")
     return Settled(_write_rejects(table, "verdicts", target, connection), dict(kept.fetchall()))
 
@@ -65,55 +65,64 @@ def _noted(number: int, staged: Staged) -> str:
 
 
 def _candidates(number: int, staged: Staged) -> str:
-    """A block's rows that still count: of a history, each id's newest, unless those all fail `where`."""
+    """A block's rows that may count. Of a history: each id's newest, and any that cannot be put in order."""
+    rows = f"({_noted(number, staged)})"
     if not staged.order_type:
-        return f"SELECT * EXCLUDE (turn, unordered), {literal(_REPEATED)} AS clash FROM ({_noted(number, staged)})"
-    turn = "turn" if staged.order_type.startswith("DECIMAL") else "CAST(turn AS JSON)"
+        return f"SELECT * EXCLUDE (turn, unordered), false AS by_turn FROM {rows}"
+    spelled = "turn" if staged.order_type.startswith("DECIMAL") else "CAST(turn AS JSON)"
+    turn = f"CAST({spelled} AS {staged.order_type})"
     return f"""
-        SELECT * EXCLUDE (turn, unordered, newest, any_passes), {literal(_TIED)} AS clash
-        FROM (SELECT * REPLACE (CAST({turn} AS {staged.order_type}) AS turn) FROM ({_noted(number, staged)}))
-        LEFT JOIN (
-            SELECT id, max(CAST({turn} AS {staged.order_type})) AS newest,
-                arg_max(NOT left_out, (turn IS NOT NULL, CAST({turn} AS {staged.order_type}), NOT left_out))
-                    AS any_passes
-            FROM ({_noted(number, staged)}) GROUP BY id
-        ) USING (id)
-        WHERE CASE WHEN id IS NULL THEN NOT left_out
-            ELSE unordered OR (turn IS NOT DISTINCT FROM newest AND any_passes) END
+        SELECT * EXCLUDE (turn, unordered, newest), true AS by_turn
+        FROM {rows} LEFT JOIN (SELECT id, max({turn}) AS newest FROM {rows} GROUP BY id) USING (id)
+        WHERE id IS NULL OR unordered OR {turn} IS NOT DISTINCT FROM newest
     """
 
 
-def _find_verdicts(table: str, staged: list[Staged], connection: Connection) -> None:
-    """Makes the view `verdicts`: a row for each id, and for a rejected guard one for each owner it may have."""
-    owners = TABLES[table].owners
-    names = [name for name in row_schema(table).names if name not in ("id", "active", "rejected")]
-    values = ", ".join(map(identifier, names))
-    kept_if_rejected = {*owners, "deleted", "kind", "negative"}
-    agreed = ", ".join(
-        f"CASE WHEN NOT differs OR {name in kept_if_rejected} THEN {identifier(name)} END AS {identifier(name)}"
-        for name in names
-    )
+def _find_candidates(staged: list[Staged], connection: Connection) -> None:
+    """Makes the table `candidates`. A row that fails `where` stays only if it ties with one that passes."""
     candidates = " UNION ALL ".join(f"({_candidates(*each)})" for each in enumerate(staged))
     connection.sql(f"CREATE TEMPORARY TABLE candidates AS {candidates}")
+    connection.sql("""
+        DELETE FROM candidates AS own WHERE left_out AND NOT EXISTS (
+            FROM candidates AS other
+            WHERE other.id = own.id AND other.block = own.block AND NOT other.left_out
+        )
+    """)
+
+
+def _find_verdicts(table: str, connection: Connection) -> None:
+    """Makes the view `verdicts`: a row for each id, and for a rejected guard one for each of its owners."""
+    owners = TABLES[table].owners
+    names = [name for name in row_schema(table).names if name not in ("id", "active", "rejected")]
+    never_blanked = {*owners, "deleted", "kind", "negative"}
+    values = ", ".join(
+        name if name in never_blanked else f'CASE WHEN NOT differs THEN "{name}" END AS "{name}"'
+        for name in names
+    )
+    compared = ", ".join(map(identifier, ["left_out", *row_schema(table).names]))
     connection.sql(f"""
         CREATE TEMPORARY TABLE repeated AS
-        SELECT id, count(DISTINCT (active, rejected, left_out, {values})) > 1 AS differs,
-            coalesce(min(rejected) FILTER (NOT left_out),
-                CASE WHEN min(block) < max(block) THEN {literal(_SHARED)} ELSE min(clash) END) AS reason
+        SELECT id, count(DISTINCT ({compared})) > 1 AS differs, min(block) < max(block) AS shared
         FROM candidates
         WHERE id IN (SELECT id FROM candidates GROUP BY id HAVING count(*) > 1)
         GROUP BY id
     """)
     connection.sql(f"""
         CREATE TEMPORARY VIEW verdicts AS
-        SELECT * EXCLUDE (left_out, clash) FROM candidates ANTI JOIN repeated USING (id)
+        SELECT * FROM candidates ANTI JOIN repeated USING (id)
         UNION ALL BY NAME
-        SELECT DISTINCT ON ({", ".join(["id", *owners])})
-            id, origin, block, {agreed},
+        SELECT id, origin, block, {values},
             active AND (NOT differs OR {bool(owners)}) AS active,
-            CASE WHEN differs THEN reason ELSE rejected END AS rejected
-        FROM (SELECT * FROM candidates JOIN repeated USING (id) WHERE NOT left_out) AS found
-        ORDER BY found.active DESC, block, origin
+            CASE WHEN rejected IS NOT NULL OR NOT differs THEN rejected
+                WHEN shared THEN {literal(_SHARED)}
+                WHEN by_turn THEN {literal(_TIED)}
+                ELSE {literal(_REPEATED)} END AS rejected
+        FROM candidates AS own JOIN repeated USING (id)
+        WHERE NOT left_out
+        QUALIFY 1 = row_number() OVER (
+            PARTITION BY {", ".join(["id", *owners])}
+            ORDER BY own.active AND {bool(owners)} DESC, own.rejected NULLS LAST, block, origin
+        )
     """)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from decimal import Decimal
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -12,17 +12,20 @@ import pyarrow.compute as pc
 
 from adindex.core.events import Event
 from adindex.core.rows import change_schema
-from adindex.importer.dialects import read_dialect
-from adindex.importer.mapping.columns import NO_TEXT
+from adindex.importer.dialects import Tool, read_dialect
+from adindex.importer.mapping.columns import NO_TEXT, fault_where, first_fault
 from adindex.importer.mapping.event_values import ABSENT, ValueReader
 from adindex.importer.mapping.names import matching
 from adindex.importer.mapping.rows import Mapped, RowMapper
 
 Row = dict[str, Any]
+Role = Literal["upsert", "delete", "old", "broken"]
+"""An `old` row is deleted if it shows its id, and is no error if it does not."""
 
 _decode_row = msgspec.json.Decoder(Row | None, float_hook=Decimal).decode
 _decode_rows = msgspec.json.Decoder(list[Row | None], float_hook=Decimal).decode
 _UNDECODABLE = (ValueError, ArithmeticError, RecursionError)
+_DELETES = pa.array(["delete", "old"])
 _ONLY_CHANGED_IN_BEFORE = ("canal", "maxwell")
 
 
@@ -43,54 +46,45 @@ class ChangeMapper:
 
     def map(self, events: Sequence[Event], numbers: list[int], dialect: str) -> pa.Table:
         """Maps the events at these places, which share a dialect."""
-        rows, numbers, is_delete = self._images(events, numbers, read_dialect(dialect).tool)
-        if not rows:
+        images = self._images(events, numbers, read_dialect(dialect).tool)
+        if not images:
             return change_schema(self._plan.model.name).empty_table()
-        names = frozenset().union(*rows)
-        sources, incomplete = {}, np.zeros(len(rows), bool)
+        rows, numbers, roles = map(list, zip(*images, strict=True))
+        names, role_column = frozenset().union(*rows), pa.array(roles, pa.string())
+        sources, unusable = {}, [fault_where(pc.equal(role_column, "broken"), "the row is not valid JSON")]
         for key, reader in self._readers(dialect).items():
             values = _values(rows, _keys(self._plan.sources[key].name, names))
-            sources[key] = reader.read(values)
-            if sources[key].faults is not None:
-                incomplete |= [value is ABSENT for value in values]
-        mapped = self._rows.map(sources, len(rows))
-        changes = _with_deletes(mapped, pa.array(is_delete), pa.array(incomplete))
-        return self._with_origins(changes, events, numbers)
+            sources[key] = column = reader.read(values)
+            if column.faults is not None:
+                unusable.append(fault_where(pa.array([each is ABSENT for each in values]), column.faults))
+        mapped = self._rows.map(sources, len(rows), first_fault(unusable))
+        gone = pc.or_(mapped.left_out, pc.is_in(role_column, _DELETES))
+        changes = self._with_origins(_with_tombstones(mapped, gone), events, numbers)
+        if "old" not in roles:
+            return changes
+        return changes.filter(pc.or_(pc.not_equal(role_column, "old"), changes["id"].is_valid()))
 
-    def _images(
-        self, events: Sequence[Event], numbers: list[int], tool: str
-    ) -> tuple[list[Row], list[int], list[bool]]:
-        """The rows to map, each with its event's number and whether it is to be deleted."""
+    def _images(self, events: Sequence[Event], numbers: list[int], tool: Tool) -> list[tuple[Row, int, Role]]:
+        """The rows to map, each with its event's number."""
         afters, broken = _decode([events[number].after for number in numbers])
         befores, _ = _decode([events[number].before for number in numbers])
-        names = frozenset().union(*filter(None, afters), *filter(None, befores))
-        id_keys = [_keys(name, names) for name in self._id_names]
-        flat_id_keys = [key for keys in id_keys for key in keys]
-
-        def has_id(row: Row) -> bool:
-            return all(any(key in row for key in keys) for keys in id_keys)
-
-        rows, kept, is_delete = [], [], []
+        names = frozenset().union(*filter(None, befores))
+        id_keys = [key for name in self._id_names for key in _keys(name, names)]
+        images: list[tuple[Row, int, Role]] = []
         for place, (number, before, after) in enumerate(zip(numbers, befores, afters, strict=True)):
-            if after is None and tool == "debezium-key" and not has_id(before or {}):
-                continue  # The id is not the primary key. The delete before this tombstone had it.
-            if before and after is not None:
-                moved = False
-                for key in flat_id_keys:
-                    if key in before:
-                        # A minimal image has the key in `before` only, which tells what row to reject.
-                        moved |= after.setdefault(key, before[key]) != before[key]
-                old = {**after, **before} if moved and tool in _ONLY_CHANGED_IN_BEFORE else before
-                if moved and has_id(old) and any(old.get(key) is not None for key in flat_id_keys):
-                    rows.append(old)
-                    kept.append(number)
-                    is_delete.append(True)
             if place in broken:
-                after = {key: before[key] for key in flat_id_keys if key in before} if before else {}
-            rows.append((before or {}) if after is None else after)
-            kept.append(number)
-            is_delete.append(after is None)
-        return rows, kept, is_delete
+                images.append(
+                    ({key: before[key] for key in id_keys if before and key in before}, number, "broken")
+                )
+            elif after is None:
+                images.append((before or {}, number, "old" if tool == "debezium-key" else "delete"))
+            else:
+                if before and _id_moved(before, after, id_keys):
+                    images.append(
+                        ({**after, **before} if tool in _ONLY_CHANGED_IN_BEFORE else before, number, "old")
+                    )
+                images.append((after, number, "upsert"))
+        return images
 
     def _with_origins(self, changes: pa.Table, events: Sequence[Event], numbers: list[int]) -> pa.Table:
         own = [events[number] for number in numbers]
@@ -151,9 +145,16 @@ def _decode(images: list[msgspec.Raw]) -> tuple[list[Row | None], set[int]]:
         return rows, broken
 
 
-def _with_deletes(mapped: Mapped, is_delete: pa.Array, incomplete: pa.Array) -> pa.Table:
-    """Turns deletes, and whole rows that fail `where`, into tombstones."""
-    gone = pc.or_(is_delete, pc.and_not(mapped.left_out, incomplete))
+def _id_moved(before: Row, after: Row, id_keys: list[str]) -> bool:
+    """Also copies into `after` the key that a minimal image has in `before` only, to know what to reject."""
+    moved = False
+    for key in id_keys:
+        if key in before:
+            moved |= after.setdefault(key, before[key]) != before[key]
+    return moved
+
+
+def _with_tombstones(mapped: Mapped, gone: pa.Array) -> pa.Table:
     rows = mapped.rows
     if not gone.true_count:
         return rows

@@ -17,7 +17,16 @@ from adindex.importer.mapping.casting import cast_text, counted_time
 from adindex.importer.mapping.columns import Column, shown, spread_faults
 from adindex.importer.mapping.names import matching
 from adindex.importer.mapping.plan import SourceColumn
-from adindex.importer.mapping.scalars import EXACT, NUMBER, in_utc, narrowed, number_text, read_moment
+from adindex.importer.mapping.scalars import (
+    COUNTED_TIME,
+    EXACT,
+    NUMBER,
+    in_utc,
+    narrowed,
+    number_text,
+    read_moment,
+)
+from adindex.importer.mapping.source_types import TIMES
 
 ABSENT = msgspec.UNSET
 
@@ -41,12 +50,15 @@ class ValueReader:
         # A text file cannot tell empty from null, and its cells come trimmed.
         self._trims = mapped.sniffed is not None and source.type.family == "text"
         self._spelling = self._find_spelling(dialect)
+        self._described = self._has_schema and self._spelling is not None
 
     def _find_spelling(self, dialect: Dialect) -> Spelling | None:
         if dialect.spellings is not None:
             names = matching(self._source.name, dialect.spellings)
             return dialect.spellings[names[0]] if names else None
         spelling = self._type.spelling
+        if self._is_debezium and self._type.family == "instant" and not spelling:
+            return Spelling("instant")
         return spelling if spelling and (self._is_debezium or spelling.encoding == "set") else None
 
     def read(self, values: list[Any]) -> Column:
@@ -108,22 +120,24 @@ class ValueReader:
                 return value + 2**64
             if isinstance(value, Decimal) and not (self._spelling and self._spelling.encoding == "decimal"):
                 value = _unwidened(value)
-            if isinstance(value, str) and not self._has_schema and self._type.family == "decimal":
-                return self._decimal_without_schema(value)
+            if isinstance(value, str) and self._type.family == "decimal" and not self._described:
+                return self._undescribed_decimal(value)
+            if type(value) is int and not self._spelling and self._type.family in TIMES:
+                raise InputError(COUNTED_TIME)
         return self._decode(value, self._spelling) if self._spelling else value
 
-    def _decimal_without_schema(self, text: str) -> Decimal | str:
+    def _undescribed_decimal(self, text: str) -> Decimal | str:
         mode = self._block.debezium_decimals
-        if mode == "string" or not _BASE64.fullmatch(text):
+        if mode == "string" or not _BASE64.fullmatch(text) or (self._has_schema and NUMBER.fullmatch(text)):
             return text
         if mode is None and NUMBER.fullmatch(text):
             raise InputError('is both a number and base64; set debezium_decimals to "string" or "base64"')
-        if self._spelling is None:
+        if self._type.spelling is None:
             raise InputError(
-                "is base64, and the message has no schema to give its scale; "
+                "is base64, and the message does not give its scale; "
                 'declare the database\'s own type in `types`, such as "decimal(10,2)"'
             )
-        return _decimal(text, self._spelling.scale)
+        return _decimal(text, self._type.spelling.scale)
 
     def _decode(self, value: Any, spelling: Spelling) -> Any:
         match spelling.encoding, value:
@@ -149,7 +163,7 @@ class ValueReader:
                 return Decimal(narrowed(float(Decimal(value))))
             case "latin1", str() if self._type.family in ("binary", "any"):
                 return base64.b64encode(value.encode("latin-1", "replace")).decode()
-            case (("enum" | "set"), str()) if spelling.labels and re.fullmatch("-?[0-9]{1,20}", value):
+            case (("enum" | "set"), str()) if self._tool == "canal" and re.fullmatch("-?[0-9]{1,20}", value):
                 return _labels(int(value), spelling)
             case "set", list():
                 return ",".join(map(_text_of, value))
@@ -161,7 +175,11 @@ class ValueReader:
             return text if moment else None
         if self._block.canal_timezone is None:
             raise InputError("is a TIMESTAMP in the zone of Canal's JVM; name that zone in canal_timezone")
-        return in_utc(moment.replace(tzinfo=read_zone(self._block.canal_timezone))).isoformat()
+        return (
+            in_utc(moment.replace(tzinfo=read_zone(self._block.canal_timezone)))
+            .isoformat()
+            .replace("+00:00", "Z")
+        )
 
 
 def _text_of(value: Any) -> str:
@@ -205,4 +223,4 @@ def _labels(number: int, spelling: Spelling) -> str:
         return labels[number - 1] if number else ""
     if spelling.encoding == "set" and not number % 2**64 >> len(labels):
         return ",".join(label for bit, label in enumerate(labels) if number >> bit & 1)
-    raise InputError(f"is not among the {len(labels)} labels of its {spelling.encoding.upper()}")
+    raise InputError(f"is not among the {len(labels)} labels that `mysqlType` lists for its column")

@@ -1,7 +1,6 @@
 """Reads each kind of model column from text."""
 
 import base64
-import math
 import re
 from collections.abc import Callable
 from datetime import date, datetime, timedelta
@@ -104,8 +103,8 @@ def _whole(texts: pa.Array) -> pa.Array:
 
 def _read_id(text: str, family: Family) -> str | None:
     if family in NUMBERS:
-        number = read_number(text) or 0
-        if abs(number) >= _EXACT_BELOW.get(family, math.inf):
+        number = read_number(text) or Decimal(0)
+        if family in _EXACT_BELOW and abs(number) >= _EXACT_BELOW[family]:
             raise InputError(
                 f"is a {family}, too large to have kept its digits; store ids as text or integers"
             )

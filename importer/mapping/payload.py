@@ -1,5 +1,6 @@
 """Writes the columns that go out with an ad as one JSON object."""
 
+import math
 import re
 from decimal import Decimal
 from functools import partial
@@ -31,7 +32,7 @@ def write_values(texts: pa.Array, family: Family, sniffed: Family | None) -> Col
 
 
 def write_objects(columns: dict[str, Column]) -> Column:
-    parts = []
+    parts: list[str | pa.Array] = []
     for name, column in columns.items():
         parts += [("," if parts else "{") + _json(name) + ":", column.values.fill_null("null")]
     objects = pc.binary_join_element_wise(*parts, "}", "")
@@ -75,10 +76,19 @@ def _write_untyped(text: str, sniffed: Family) -> str:
     return _json(text)
 
 
+def _exact_number(text: str) -> msgspec.Raw:
+    if not NUMBER.fullmatch(text) or math.isinf(float(text)):
+        raise ValueError("the number is out of range")
+    return msgspec.Raw(number_text(Decimal(text)))
+
+
+_decode = msgspec.json.Decoder(float_hook=_exact_number).decode
+
+
 def _compact(text: str) -> str:
     try:
-        value = msgspec.json.decode(text)
-    except (msgspec.DecodeError, RecursionError):
+        value = _decode(text)
+    except (ValueError, RecursionError):
         raise InputError("is not valid JSON") from None
     _check_depth(value, _MAX_DEPTH)
     return _json(value)

@@ -70,7 +70,7 @@ class Plan:
             column.name: formula for column in self.model.columns if (formula := self._model_column(column))
         }
         self.payload = {name: self._payload_column(name) for name in block.payload}
-        self.where = self._formula("where", block.where, "flag") if block.where else None
+        self.where = self._formula("where", block.where, "flag") if block.where is not None else None
         self.event_sources = list(self.sources)
         """Events come in order, so they need nothing that only `latest_by` reads."""
         self.latest_by = self._formula("latest_by", block.latest_by, "order") if block.latest_by else None

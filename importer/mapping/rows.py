@@ -52,8 +52,11 @@ class RowMapper:
         needs_sql = any(formula.compiled for formula in formulas)
         self._computer = Computer(plan, formulas, sql.connection if needs_sql else None)
 
-    def map(self, sources: dict[str, Column], size: int) -> Mapped:
-        """`sources` has the text of each of the plan's source columns, already cast to its type."""
+    def map(self, sources: dict[str, Column], size: int, unusable: pa.Array | None = None) -> Mapped:
+        """`sources` has the text of each of the plan's source columns, already cast to its type.
+
+        `unusable` gives the reason for each row that is to be rejected whatever `where` makes of it.
+        """
         computed = self._computer.compute(sources, size)
         model = self.plan.model
         columns = {
@@ -75,17 +78,13 @@ class RowMapper:
 
         values = {name: column.values for name, column in columns.items()}
         faults = [column.faults for column in columns.values()]
-        left_out = pa.repeat(False, size)
-        if self.plan.where:
-            where = self._read("where", "flag", self.plan.where, computed)
-            left_out = pc.invert(where.values.fill_null(False))
-            if where.faults is not None:
-                left_out = pc.and_(left_out, where.faults.is_null())
-                faults.insert(0, where.faults)
+        where = self._read("where", "flag", self.plan.where, computed) if self.plan.where else None
         order = self._read_order(computed[self._latest_by]) if self._latest_by else None
-        if order and order.faults is not None:
-            left_out = pc.and_(left_out, order.faults.is_null())
-            faults.append(order.faults)
+        left_out = pc.invert(where.values.fill_null(False)) if where else pa.repeat(False, size)
+        in_doubt = first_fault([unusable, where and where.faults, order and order.faults])
+        if in_doubt is not None:
+            left_out = pc.and_(left_out, in_doubt.is_null())
+            faults.insert(0, in_doubt)
         if model.owners:
             faults.append(self._keep_first_owner(values, size))
         rows = self._finish(values, first_fault(faults), wordless, size)

@@ -1,4 +1,4 @@
-"""Strict readers of numbers, flags and times. An error's message goes on from the value: "… is not a number"."""
+"""Strict readers of numbers, flags and times. An error's message follows the value that it is about."""
 
 import re
 from datetime import UTC, date, datetime, timedelta, timezone
@@ -10,6 +10,8 @@ from adindex.core.errors import InputError
 
 EXACT = Context(prec=1000, rounding=ROUND_HALF_UP)
 NUMBER = re.compile(r"[+-]?(?:[0-9]{1,350}(?:\.[0-9]{0,350})?|\.[0-9]{1,350})(?:[eE][+-]?[0-3]?[0-9]{1,2})?")
+
+COUNTED_TIME = 'is a number, not a time; declare its column in `types`, as "date" or "datetime(3)"'
 
 _FLAGS = {
     **dict.fromkeys(("true", "t", "yes", "y", "1"), True),
@@ -107,7 +109,7 @@ def in_utc(moment: datetime) -> datetime:
 
 def _why_no_time(text: str) -> str:
     if NUMBER.fullmatch(text):
-        return 'is a number, not a time; declare what it counts in `types`: "date", "datetime(3)" or "datetime(6)"'
+        return COUNTED_TIME
     if re.match(r"\d\d?[-/.]\d\d?[-/.]\d\d", text):
         return 'does not say which part is the day; set date_format, such as "%d/%m/%Y"'
     return "is not a time; write it like 2027-01-04 09:30:00, or set date_format"

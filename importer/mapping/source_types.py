@@ -100,6 +100,8 @@ def _read_declared(text: str) -> SourceType:
         return type_named("UBIGINT" if found[1] == "big" and found[2] else "BIGINT")
     if text in ("decimal", "numeric", "dec"):
         raise InputError(f'give {text} its digits and scale, such as "decimal(10,2)".')
+    # MySQL allows 65 digits and DuckDB 38. Only the scale matters here.
+    text = re.sub(r"^(decimal|numeric) ?\( ?\d+", "decimal(38", text)
     try:
         return with_known_scale(type_named(str(duckdb.sqltype(text))))
     except duckdb.Error:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from adindex.core.errors import InputError
 from adindex.core.times import to_micros
 from adindex.importer.mapping.casting import number_or_flag
-from adindex.importer.mapping.columns import Column, only_matching, read_column
+from adindex.importer.mapping.columns import Column, Shortcut, only_matching, read_column
 from adindex.importer.mapping.scalars import NUMBER, as_datetime, number_text, read_flag, read_moment
 
 Use = Literal[
@@ -54,7 +54,7 @@ def prepare_for(use: Use, texts: pa.Array) -> Column:
     """Respells each value so that DuckDB, which would read 01/02/03 as the year 1, cannot misread it."""
     if use == "text":
         return Column(texts)
-    shortcuts = {
+    shortcuts: dict[Use, Shortcut] = {
         "number": partial(only_matching, pattern=_SHORT_NUMBER),
         "real": partial(only_matching, pattern=_SHORT_NUMBER),
         "integer": partial(only_matching, pattern="-?[0-9]{1,18}"),
@@ -103,7 +103,7 @@ def _respell_number(number: Decimal | None, use: Use) -> str | None:
 def _plain_order(texts: pa.Array) -> pa.Array:
     """A history has a time on every row, nearly all distinct, and nearly always in one spelling."""
     iso = only_matching(texts, r"[1-9]\d{3}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:\.\d{1,6})?(?:Z|\+00(?::00)?)?")
-    numbers = only_matching(texts, f"[0-9]{{1,{_ORDERED_DIGITS}}}")
+    numbers = only_matching(texts, "[1-9][0-9]{0,19}")
     try:
         times = pc.utf8_rtrim(pc.replace_substring_regex(iso, r"\+.*", ""), "Z").cast(pa.timestamp("us"))
     except pa.ArrowInvalid:

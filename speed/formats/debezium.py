@@ -151,10 +151,11 @@ def _dialect_of_row(tool: Tool, row: _Field) -> str:
 def _spelling(field: _Field) -> Spelling | None:
     name = (field.name or "").rpartition(".")[2]
     if name == "Decimal":
-        scale = str((field.parameters or {}).get("scale"))
-        if not scale.isdecimal() or int(scale) > _MAX_SCALE:
-            raise InputError(f"its schema gives the decimal `{field.field}` no usable scale")
-        return Spelling("decimal", int(scale))
+        parameters = field.parameters or {}
+        scale = int(parameters.get("scale", -1))
+        precision = int(parameters.get("connect.decimal.precision", _MAX_SCALE))
+        # A scale that no column can have is left for `types` to give.
+        return Spelling("decimal", scale) if 0 <= scale <= min(precision, _MAX_SCALE) else None
     if name in _LOGICAL_TYPES:
         return Spelling(*_LOGICAL_TYPES[name], nullable=field.optional)
     return Spelling("float") if field.type in ("float", "float32") else None

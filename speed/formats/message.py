@@ -17,14 +17,15 @@ _NOTED_CHARACTERS = 500
 _COMMENTS = re.compile(r"/\*.*?(?:\*/|\Z)|^\s*(?:--|#)[^\n]*", re.DOTALL | re.MULTILINE)
 _NAME = r"(?:`(?:[^`]|``)+`|[\w$]+)"
 _TABLE = rf"(?:(?P<database>{_NAME})\s*\.\s*)?(?P<table>{_NAME})"
+_BY_STATEMENT = "was written by a statement"
 _UNLOGGED_ROWS = [
     (re.compile(pattern, re.IGNORECASE), reason)
     for pattern, reason in {
         rf"truncate\s+(?:table\s+)?{_TABLE}": "was truncated",
         rf"alter\s+table\s+{_TABLE}\s+(?:truncate|drop|exchange)\s+partition\b": "lost a partition",
-        rf"(?:insert|replace)\s+(?:(?:ignore|low_priority|delayed|into)\s+)*{_TABLE}": "was written by a statement",
+        rf"(?:insert|replace)\s+(?:(?:ignore|\w+_priority|delayed|into)\s+)*{_TABLE}": _BY_STATEMENT,
         # These may name several tables.
-        r"(?:update|delete|load|with)\b": "was written by a statement",
+        r"(?:update|delete|load|with)\b": _BY_STATEMENT,
     }.items()
 ]
 
