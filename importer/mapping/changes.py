@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from adindex.core.events import Event
-from adindex.core.rows import change_schema
+from adindex.core.rows import change_schema, row_schema
 from adindex.importer.dialects import Tool, read_dialect
 from adindex.importer.mapping.columns import NO_TEXT, fault_where, first_fault
 from adindex.importer.mapping.event_values import ABSENT, ValueReader
@@ -59,7 +59,8 @@ class ChangeMapper:
                 unusable.append(fault_where(pa.array([each is ABSENT for each in values]), column.faults))
         mapped = self._rows.map(sources, len(rows), first_fault(unusable))
         gone = pc.or_(mapped.left_out, pc.is_in(role_column, _DELETES))
-        changes = self._with_origins(_with_tombstones(mapped, gone), events, numbers)
+        blocks = pa.repeat(pa.scalar(self._block_number, pa.int32()), len(rows))
+        changes = _with_origins(self._plan.model.name, _with_tombstones(mapped, gone), blocks, events, numbers)
         if "old" not in roles:
             return changes
         return changes.filter(pc.or_(pc.not_equal(role_column, "old"), changes["id"].is_valid()))
@@ -86,31 +87,33 @@ class ChangeMapper:
                 images.append((after, number, "upsert"))
         return images
 
-    def _with_origins(self, changes: pa.Table, events: Sequence[Event], numbers: list[int]) -> pa.Table:
-        own = [events[number] for number in numbers]
-        positions = [event.position for event in own]
-        arrays = [
-            *changes.columns[:-1],
-            pa.array([event.time for event in own], pa.int64()),
-            pa.array(np.full(len(own), self._block_number, np.int32)),
-            pa.array(numbers, pa.int32()),
-            pa.array([position and position.server_id for position in positions], pa.int64()),
-            pa.array([position and position.offset for position in positions], pa.int64()),
-        ]
-        return pa.Table.from_arrays(arrays, schema=change_schema(self._plan.model.name))
-
 
 def repairs(table: str, blocks: int, events: Sequence[Event], numbers: list[int]) -> pa.Table:
     """The changes of events whose rows are mapped already."""
     rows = []
     for number in numbers:
-        event = events[number]
-        after = msgspec.json.decode(event.after)
-        row = after or {**msgspec.json.decode(event.before), "active": False}
-        # A later mapping may have fewer blocks than the one that the repair was made under.
-        block = min(row.get("block") or 0, blocks - 1)
-        rows.append({**row, "deleted": not after, "changed_at": event.time, "block": block, "event": number})
-    return pa.Table.from_pylist(rows, change_schema(table))
+        after = msgspec.json.decode(events[number].after)
+        row = after or {**msgspec.json.decode(events[number].before), "active": False}
+        rows.append({**row, "deleted": not after})
+    # A later mapping may have fewer blocks than the one that the repair was made under.
+    places = pa.array([min(row.get("block") or 0, blocks - 1) for row in rows], pa.int32())
+    return _with_origins(table, pa.Table.from_pylist(rows, row_schema(table)), places, events, numbers)
+
+
+def _with_origins(
+    table: str, rows: pa.Table, blocks: pa.Array, events: Sequence[Event], numbers: list[int]
+) -> pa.Table:
+    own = [events[number] for number in numbers]
+    positions = [event.position for event in own]
+    arrays = [
+        *rows.drop_columns("changed_at").columns,
+        pa.array([event.time for event in own], pa.int64()),
+        blocks,
+        pa.array(numbers, pa.int32()),
+        pa.array([position and position.server_id for position in positions], pa.int64()),
+        pa.array([position and position.offset for position in positions], pa.int64()),
+    ]
+    return pa.Table.from_arrays(arrays, schema=change_schema(table))
 
 
 @lru_cache(4096)

@@ -51,6 +51,8 @@ class ValueReader:
         self._trims = mapped.sniffed is not None and source.type.family == "text"
         self._spelling = self._find_spelling(dialect)
         self._described = self._has_schema and self._spelling is not None
+        # A MySQL snapshot knows which columns are FLOAT.
+        self._may_be_widened = not self._spelling and self._block.snapshot != "mysql"
 
     def _find_spelling(self, dialect: Dialect) -> Spelling | None:
         if dialect.spellings is not None:
@@ -118,7 +120,7 @@ class ValueReader:
         if self._is_debezium:
             if type(value) is int and value < 0 and self._type.sql == "UBIGINT":
                 return value + 2**64
-            if isinstance(value, Decimal) and not (self._spelling and self._spelling.encoding == "decimal"):
+            if isinstance(value, Decimal) and self._may_be_widened:
                 value = _unwidened(value)
             if isinstance(value, str) and self._type.family == "decimal" and not self._described:
                 return self._undescribed_decimal(value)

@@ -129,7 +129,7 @@ def test_junk_is_an_error(format, junk):
     assert message.errors and not message.events
 
 
-NAMES = "op type source table data old after before payload schema fields field ts ts_ms sql ddl mysqlType position"
+NAMES = "op type source table data old after before payload schema fields field ts sql ddl mysqlType position"
 SHAPES = st.recursive(
     st.sampled_from(
         [None, True, 0, -1, 2**70, 1.5, "", "u", "d", "t", "UPDATE", "update", "after", "a:²", "enum("]

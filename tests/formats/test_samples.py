@@ -44,8 +44,8 @@ def test_flinks_debezium_products(envelope):
     messages = lines(f"flink-connector-kafka/debezium-data-schema-{envelope}.txt")
     state = final_state(messages, "debezium", "inventory.products", ["name", "description", "weight"])
     assert "; ".join(f"{key} {row['name']} {row['weight']}" for key, row in state.items()) == (
-        "101 scooter 3.14; 102 car battery 8.1; 103 12-pack drill bits 0.8; 104 hammer 0.75; 105 hammer 0.875; "
-        "106 hammer 1; 107 rocks 5.1; 108 jacket 0.1; 109 spare tire 22.2; 110 jacket 0.5"
+        "101 scooter 3.14; 102 car battery 8.1; 103 12-pack drill bits 0.8; 104 hammer 0.75; "
+        "105 hammer 0.875; 106 hammer 1; 107 rocks 5.1; 108 jacket 0.1; 109 spare tire 22.2; 110 jacket 0.5"
     )
     assert state["106"]["description"] == "18oz carpenter hammer"
     assert state["110"]["description"] == "new water resistent white wind breaker"

@@ -140,12 +140,12 @@ def test_a_repair_passes_through():
     row = {"id": "a:1", "active": True, "ad_id": "5", "rejected": "why", "block": 1}
     events = [
         Event(None, "holds", NO_ROW, msgspec.Raw(msgspec.json.encode(row)), 1, dialect=MAPPED),
-        Event(None, "holds", msgspec.Raw(b'{"id": "a:2"}'), NO_ROW, 1, dialect=MAPPED),
+        Event(None, "holds", msgspec.Raw(b'{"id": "a:2"}'), NO_ROW, 1, Position(3, 4), MAPPED),
     ]
     changes = mapper_of("holds", Block(source="a"), Block(source="b")).map(events)["holds"].to_pylist()
-    assert by_id(changes, "active", "deleted", "rejected", "block") == {
-        "a:1": (True, False, "why", 1),
-        "a:2": (False, True, None, 0),
+    assert by_id(changes, "active", "deleted", "rejected", "block", "binlog_offset") == {
+        "a:1": (True, False, "why", 1, None),
+        "a:2": (False, True, None, 0, 4),
     }
 
 
