@@ -120,12 +120,14 @@ class Server:
     def run_job(self, kinds, **options):
         response = self.http.post(f"/v1/{kinds}", json=options or None, headers=ADMIN)
         assert response.status_code == 202, response.text
+        return self.finished(response.json()["id"])
 
-        def finished():
-            job = self.http.get(f"/v1/jobs/{response.json()['id']}", headers=ADMIN).raise_for_status().json()
+    def finished(self, job_id):
+        def outcome():
+            job = self.http.get(f"/v1/jobs/{job_id}", headers=ADMIN).raise_for_status().json()
             return job["state"] not in ("queued", "running") and job
 
-        return eventually(finished)
+        return eventually(outcome)
 
     def _announced_url(self):
         assert self.process.poll() is None, self.log

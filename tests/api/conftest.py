@@ -1,4 +1,5 @@
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from tests.servers import Server, eventually, write_shop
 
@@ -10,6 +11,11 @@ def server(tmp_path_factory):
         running.wait_until_ready()
         eventually(lambda: all(each["ready"] for each in running.http.get("/v1/traffic").json()["workers"]))
         yield running
+
+
+def scrape(http):
+    families = text_string_to_metric_families(http.get("/metrics").raise_for_status().text)
+    return {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
 
 
 def problem(response, status):

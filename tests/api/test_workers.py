@@ -2,14 +2,12 @@
 
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-
-from prometheus_client.parser import text_string_to_metric_families
+from contextlib import closing, contextmanager
 
 from adindex.core.config.loading import load_config
 from adindex.serving.api.listener import bind
 from adindex.speed.tokens import decode_token, encode_token
-from tests.api.conftest import problem
+from tests.api.conftest import problem, scrape
 from tests.servers import eventually, keyword_event
 
 
@@ -28,13 +26,8 @@ def one_client_per_worker(server):
             clients[-1].get("/healthz").raise_for_status()
         finally:
             other.resume()
-    with clients[0], clients[1]:
+    with closing(clients[0]), closing(clients[1]):
         yield clients
-
-
-def scrape(http):
-    families = text_string_to_metric_families(http.get("/metrics").raise_for_status().text)
-    return {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
 
 
 def test_after_shows_a_change_on_every_worker(server):

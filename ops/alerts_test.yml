@@ -1,0 +1,61 @@
+# Run with: promtool test rules ops/alerts_test.yml
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+tests:
+  - name: a healthy deployment that is quiet and has an old version raises nothing
+    interval: 1m
+    input_series:
+      - {series: 'up{job="adindex"}', values: 1x90}
+      - {series: 'adindex_worker_ready{job="adindex", worker="0"}', values: 1x90}
+      - {series: 'adindex_lag_seconds{job="adindex", worker="0"}', values: 0.2x90}
+      - {series: 'adindex_requests_total{job="adindex", route="lookup", status="5xx"}', values: 3x90}
+      - {series: 'adindex_rejects_total{job="adindex"}', values: 7x90}
+      - {series: 'adindex_changes_waiting{job="adindex"}', values: 0x90}
+      - {series: 'adindex_version_age_seconds{job="adindex"}', values: 9000+60x90}
+      - {series: 'adindex_median_bid_micros{job="adindex"}', values: 900000+1000x90}
+      - {series: 'adindex_servable_ads{job="adindex"}', values: 5000-1x90}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 80m, exp_samples: []}
+
+  - name: each trouble raises its own alert, once
+    interval: 1m
+    input_series:
+      - {series: 'up{job="adindex"}', values: 0x90}
+      - {series: 'adindex_worker_ready{job="adindex", worker="0"}', values: 0x90}
+      - {series: 'adindex_worker_troubled{job="adindex", worker="1"}', values: 1x90}
+      - {series: 'adindex_lag_seconds{job="adindex", worker="1"}', values: 0+60x90}
+      - {series: 'adindex_lag_seconds{job="adindex", worker="2"}', values: 0+60x90}
+      - {series: 'adindex_requests_total{job="adindex", route="lookup", status="2xx"}', values: 0+100x90}
+      - {series: 'adindex_requests_total{job="adindex", route="lookup", status="5xx"}', values: 0+5x90}
+      - {series: 'adindex_request_seconds_bucket{job="adindex", route="lookup", le="0.05"}', values: 0+90x90}
+      - {series: 'adindex_request_seconds_bucket{job="adindex", route="lookup", le="0.1"}', values: 0+100x90}
+      - {series: 'adindex_request_seconds_bucket{job="adindex", route="lookup", le="+Inf"}', values: 0+100x90}
+      - {series: 'adindex_rebuild_needed{job="adindex", instance="a"}', values: 1x90}
+      - {series: 'adindex_rebuild_needed{job="adindex", instance="b"}', values: 1x90}
+      - {series: 'adindex_status_up{job="adindex"}', values: 0x90}
+      - {series: 'adindex_view_up{job="adindex"}', values: 1x90}
+      - {series: 'adindex_rejects_total{job="adindex"}', values: 0+1x90}
+      - {series: 'adindex_jobs_runner_up{job="adindex"}', values: 0x90}
+      - {series: 'adindex_last_job_failed{job="adindex", kind="rebuild"}', values: 1x90}
+      - {series: 'adindex_changes_waiting{job="adindex"}', values: 5x90}
+      - {series: 'adindex_version_age_seconds{job="adindex"}', values: 0+60x90}
+      - {series: 'adindex_median_bid_micros{job="adindex"}', values: 900000x50 9000x40}
+      - {series: 'adindex_servable_ads{job="adindex"}', values: 5000x50 3000x40}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 80m
+        exp_samples:
+          - {labels: '{alertname="AdindexDown"}', value: 1}
+          - {labels: '{alertname="AdindexWorkerNotReady"}', value: 1}
+          - {labels: '{alertname="AdindexStale"}', value: 1}
+          - {labels: '{alertname="AdindexWorkerTroubled"}', value: 1}
+          - {labels: '{alertname="AdindexLookupsFailing"}', value: 1}
+          - {labels: '{alertname="AdindexLookupsSlow"}', value: 1}
+          - {labels: '{alertname="AdindexRebuildNeeded"}', value: 1}
+          - {labels: '{alertname="AdindexViewDown"}', value: 1}
+          - {labels: '{alertname="AdindexChangesRejected"}', value: 1}
+          - {labels: '{alertname="AdindexNoJobRunner"}', value: 1}
+          - {labels: '{alertname="AdindexJobFailed"}', value: 1}
+          - {labels: '{alertname="AdindexMergeOverdue"}', value: 1}
+          - {labels: '{alertname="AdindexMedianBidMoved"}', value: 1}
+          - {labels: '{alertname="AdindexServableAdsFell"}', value: 1}
