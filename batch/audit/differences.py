@@ -1,19 +1,16 @@
 """The rows of one table on which its source and what is served disagree."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from adindex.batch.audit.report import Finding, Kind, TableAudit
 from adindex.batch.audit.truth import Truth
-from adindex.batch.diff import differing_ids
+from adindex.batch.diff import differing_ids, example, rows_by_id
 from adindex.batch.queries import Rows, connect, live_rows
 from adindex.core.config.settings import Config
-from adindex.core.row_files import read_parts, read_rows
-
-BOOKKEEPING = ["deleted", "changed_at"]
+from adindex.core.row_files import read_parts
 
 
 @dataclass(frozen=True)
@@ -30,7 +27,8 @@ def compare(
     with connect(config) as connection:
         found = connection.sql(
             f"""
-            SELECT id, CASE change WHEN 'removed' THEN 'missing' WHEN 'added' THEN 'extra' ELSE 'differing' END AS kind
+            SELECT id, CASE change WHEN 'removed' THEN 'missing' WHEN 'added' THEN 'extra'
+                ELSE 'differing' END AS kind
             FROM ({differing_ids(table, truth.rows, served)})
             WHERE id != '' AND id NOT IN ({_rejected(truth.rows, table)} INTERSECT {_rejected(served, table)})
             ORDER BY id
@@ -53,13 +51,6 @@ def compare(
     return Differences(report, faults)
 
 
-def rows_by_id(rows: Rows, table: str, ids: list[str]) -> dict[str, dict[str, Any]]:
-    if not ids:
-        return {}
-    live = read_rows(rows[table], ids).filter(~pc.field("deleted"))
-    return {row["id"]: row for row in live.drop_columns(BOOKKEEPING).to_pylist()}
-
-
 def _rejected(rows: Rows, table: str) -> str:
     """Two rejected rows agree, however their reasons are worded and whichever owner each remembers."""
     return f"SELECT id FROM {live_rows(rows, table)} WHERE rejected IS NOT NULL"
@@ -76,13 +67,6 @@ def _newer_than_source(table: str, truth: Truth, served: Rows, changed: pa.Table
 def _describe(faults: pa.Table, table: str, source_rows: Rows, served_rows: Rows) -> list[Finding]:
     ids: list[str] = faults["id"].to_pylist()
     kinds: list[Kind] = faults["kind"].to_pylist()
-    sources, serveds = rows_by_id(source_rows, table, ids), rows_by_id(served_rows, table, ids)
-    findings = []
-    for row_id, kind in zip(ids, kinds, strict=True):
-        sides = sources.get(row_id, {}), serveds.get(row_id, {})
-        names = [
-            name for name in sides[0] | sides[1] if name != "id" and sides[0].get(name) != sides[1].get(name)
-        ]
-        source, served = ({name: side[name] for name in names if side} for side in sides)
-        findings.append(Finding(row_id, kind, source, served))
-    return findings
+    sources, serveds = (rows_by_id(table, rows[table], ids) for rows in (source_rows, served_rows))
+    shown = (example(row_id, "changed", sources.get(row_id), serveds.get(row_id)) for row_id in ids)
+    return [Finding(one.id, kind, one.before, one.after) for one, kind in zip(shown, kinds, strict=True)]

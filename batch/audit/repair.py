@@ -1,9 +1,10 @@
-"""Sends an audit's findings through the view as changes, so that followers and merges take them as any other."""
+"""Sends an audit's findings through the view as changes, which followers and merges take like any other."""
 
 import msgspec
 
-from adindex.batch.audit.differences import Differences, rows_by_id
+from adindex.batch.audit.differences import Differences
 from adindex.batch.audit.truth import Truth
+from adindex.batch.diff import rows_by_id
 from adindex.batch.workspace import Latest
 from adindex.core.config.settings import Config
 from adindex.core.errors import RefusedError
@@ -26,9 +27,10 @@ def repair(config: Config, truth: Truth, latest: Latest, differences: list[Diffe
         _refuse_wholesale(found)
         time, position = _stamp(truth.cutoffs[table][0], latest.current.cutoffs[table][0])
         ids = found.faults["id"].to_pylist()
-        rows = rows_by_id(truth.rows, table, ids)
+        rows = rows_by_id(table, truth.rows[table], ids)
         for row_id in ids:
-            before, after = (NO_ROW, _raw(rows[row_id])) if row_id in rows else (_raw({"id": row_id}), NO_ROW)
+            key = {"id": row_id}
+            before, after = (NO_ROW, _raw(key | rows[row_id])) if row_id in rows else (_raw(key), NO_ROW)
             events.append(Event(None, table, before, after, time, position, MAPPED))
     overtaken = mend(config, events, latest.tail.cut.mark)
     for report in (found.report for found in differences):

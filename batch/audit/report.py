@@ -10,8 +10,8 @@ Kind = Literal["missing", "extra", "differing"]
 class Finding(msgspec.Struct, frozen=True):
     id: str
     kind: Kind
-    source: dict[str, Any]
-    served: dict[str, Any]
+    source: dict[str, Any] | None
+    served: dict[str, Any] | None
     """Of a differing row, both hold only the columns that differ."""
 
 

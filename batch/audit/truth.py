@@ -7,6 +7,7 @@ import msgspec
 from adindex.batch.cutoffs import choose_cutoff
 from adindex.batch.queries import Rows
 from adindex.batch.workspace import Workspace
+from adindex.core.config.files import FileSettings
 from adindex.core.config.settings import Config
 from adindex.core.config.tables import Block, MappedBlock
 from adindex.core.manifest import Cutoff, Manifest
@@ -105,12 +106,8 @@ def _block_to_read(table: str, mapped: MappedBlock, mysql_columns: set[str] | No
     for column in TABLES[table].columns if mapped.schema else ():
         if column.name in mysql_columns - schema.keys() - set(map(str.lower, block.optional)):
             columns.setdefault(column.name, "true" if column.name == "active" else "NULL")
-    return Block(
-        snapshot="mysql",
-        source=block.source,
-        where=block.where,
-        types={name: kind for name, kind in types.items() if name in mysql_columns},
-        optional=block.optional,
-        columns=columns,
-        payload=block.payload,
+    file_settings = msgspec.structs.asdict(FileSettings(snapshot="mysql"))
+    types = {name: kind for name, kind in types.items() if name in mysql_columns}
+    return msgspec.structs.replace(
+        block, **file_settings, types=types, columns=columns, latest_by=None, max_rejected=None
     )

@@ -10,7 +10,7 @@ from adindex.core.config.loading import nearest
 from adindex.core.errors import InputError
 from adindex.importer.mysql.connection import Connection, query, quote
 
-_MAX_DECIMAL_DIGITS = 38
+MAX_DECIMAL_DIGITS = 38
 _ROWS_AT_ONCE = 50_000
 _CHARACTERS_AT_ONCE = 16_000_000
 
@@ -104,7 +104,7 @@ def _reading(kind: str, unsigned: bool, precision: int, scale: int) -> tuple[pa.
         return pa.bool_() if precision == 1 else pa.uint64(), "{0} + 0"
     if kind == "bigint" and unsigned:
         return pa.uint64(), "{0}"
-    if kind == "decimal" and precision <= _MAX_DECIMAL_DIGITS:
+    if kind == "decimal" and precision <= MAX_DECIMAL_DIGITS:
         return pa.decimal128(precision, scale), "{0}"
     # Text keeps all of the rest: ENUM, SET, UUID, a TIME beyond one day, a DECIMAL too long for DuckDB.
     return _TYPES.get(kind, (pa.string(), "{0}"))

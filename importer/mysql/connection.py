@@ -94,7 +94,7 @@ def _tls_context(settings: MysqlSettings) -> ssl.SSLContext | None:
             context.load_cert_chain(settings.tls_cert, settings.tls_key)
     except OSError as error:
         raise InputError(
-            f"Cannot use `tls_ca`, `tls_cert` or `tls_key` in [mysql]: {error.strerror}. Each names a PEM file."
+            f"Cannot use `tls_ca`, `tls_cert` or `tls_key` in [mysql]: {error.strerror}. Name PEM files."
         ) from None
     # The certificates that MySQL makes for itself fail the strict checks of Python 3.13.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-import duckdb
 import pyarrow as pa
 
 from adindex.core.config.mysql import MysqlSettings
 from adindex.core.errors import InputError
+from adindex.importer.database import connect as database_engine
 from adindex.importer.mysql.columns import arrow_schema, list_columns, list_tables, read_rows
 from adindex.importer.mysql.connection import Connection, connect, query
 
@@ -42,7 +42,7 @@ def _describe(connection: Connection, database: str, name: str) -> TableDescript
     columns = list_columns(connection, database, name)
     batches = list(read_rows(connection, database, name, columns, _SAMPLE_ROWS))
     sample = pa.Table.from_batches(batches, arrow_schema(columns))
-    with duckdb.connect() as engine:
+    with database_engine() as engine:
         types = [str(kind) for kind in engine.from_arrow(sample).types]
     keys = query(
         connection,

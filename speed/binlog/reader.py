@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 
 from adindex.core.config.settings import Config
-from adindex.core.errors import InputError, UnavailableError
+from adindex.core.errors import AdindexError, UnavailableError
 from adindex.core.store import Store
 from adindex.core.times import MILLISECOND, now
 from adindex.importer.mysql.connection import connect, mysql_settings
@@ -44,8 +44,8 @@ class _Reader:
         while not self._stop.is_set():
             try:
                 self._connect_and_follow()
-            except (InputError, UnavailableError) as error:
-                if isinstance(error, InputError) and not self._has_read:
+            except AdindexError as error:
+                if not (self._has_read or isinstance(error, UnavailableError)):
                     raise
                 if str(error) != self._problem:
                     self._problem = str(error)
@@ -87,7 +87,7 @@ class _Reader:
         asked_at, head = now(), server.head()
         is_told, checked_at = False, asked_at
         for record in records:
-            if parcel := transactions.read(record):
+            for parcel in transactions.read(record):
                 outlet.send(parcel)
             if not is_told and transactions.reached >= head:
                 transactions.caught_up(asked_at)

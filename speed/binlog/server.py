@@ -39,7 +39,8 @@ class BinlogServer:
         cascades = query(
             self._connection,
             "SELECT DISTINCT constraint_schema, table_name FROM information_schema.referential_constraints "
-            "WHERE delete_rule NOT IN ('RESTRICT', 'NO ACTION') OR update_rule NOT IN ('RESTRICT', 'NO ACTION')",
+            "WHERE delete_rule NOT IN ('RESTRICT', 'NO ACTION') "
+            "OR update_rule NOT IN ('RESTRICT', 'NO ACTION')",
         )
         views = [table for table, kind in self._tables(sources).items() if kind == "VIEW"]
         return [

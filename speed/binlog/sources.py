@@ -10,6 +10,8 @@ from adindex.importer.sources_named import source_names
 
 EVERYTHING = 0
 
+_SYSTEM = ("information_schema", "mysql", "performance_schema", "sys")
+
 
 @dataclass(frozen=True)
 class Need:
@@ -25,6 +27,8 @@ class Need:
 class Sources:
     needs: dict[str, Need]
     """By `database.table` in lower case. An empty database stands for any."""
+    optional: dict[str, set[str]]
+    """The columns that the mapping reads as null for as long as they do not exist."""
 
     def find(self, database: str, table: str) -> str | None:
         for name in (f"{database}.{table}".lower(), f".{table}".lower()):
@@ -35,12 +39,14 @@ class Sources:
     def in_database(self, database: str) -> list[str]:
         """The names of the tables that are followed there."""
         parts = (name.rpartition(".") for name in self.needs)
-        return [table for wanted, _, table in parts if wanted in ("", database.lower())]
+        matches = [database.lower()] if database in _SYSTEM else [database.lower(), ""]
+        return [table for wanted, _, table in parts if database and wanted in matches]
 
 
 def sources_of(config: Config, manifest: Manifest | None) -> Sources:
     """Those of the current version, and those that the configuration holds for the next build."""
     needs: dict[str, Need] = {}
+    optional: dict[str, set[str]] = {}
     for table, mapped_blocks in manifest.mapping.tables.items() if manifest else ():
         assert manifest is not None
         for mapped, cutoff in zip(mapped_blocks, manifest.cutoffs[table], strict=True):
@@ -48,11 +54,12 @@ def sources_of(config: Config, manifest: Manifest | None) -> Sources:
             need = Need(since or EVERYTHING, cutoff.position, manifest.created_at)
             for name in _names(config, table, mapped.block):
                 needs[name] = min(needs.get(name, need), need, key=lambda one: one.since or EVERYTHING)
+                optional.setdefault(name, set()).update(map(str.lower, mapped.block.optional))
     for table, blocks in config.tables.items():
         for block in blocks:
             for name in _names(config, table, block):
                 needs.setdefault(name, Need(None if block.snapshot == "mysql" else EVERYTHING))
-    return Sources(needs)
+    return Sources(needs, optional)
 
 
 def _names(config: Config, table: str, block: Block) -> list[str]:

@@ -4,6 +4,7 @@ import re
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 from adindex.speed.binlog.protocol import Kind, Record
 from adindex.speed.binlog.sources import Sources
@@ -22,7 +23,8 @@ _TOKEN = re.compile(
 _WRITES = ("insert", "update", "delete", "replace", "load", "select", "do", "call", "with")
 _MODIFIERS = ("if", "not", "exists", "online", "ignore", "table", "tables", "database", "schema")
 _MOVES_ROWS = re.compile(
-    r"\b(?:(?:drop|truncate|exchange|convert) partition|(?:discard|import) (?:partition|tablespace)|convert table|^alter (?:online )?ignore)\b"
+    r"\b(?:(?:drop|truncate|exchange|convert|discard|import) (?:partition|tablespace)|convert table)\b"
+    r"|^alter (?:online )?ignore"
 )
 
 Table = tuple[str, str]
@@ -70,7 +72,7 @@ class Statement:
             case ["rename", "table" | "tables", *_]:
                 return [_renaming(table, named) for table in followed]
             case ["alter", *_] if "table" in words[1:4] and followed:
-                return self._alteration(words, named[0], followed)
+                return self._alteration(words, named[0], followed, sources)
         return []
 
     def _tables(self, tokens: list[str]) -> Iterator[Table]:
@@ -81,15 +83,26 @@ class Statement:
             is_qualified = index >= 2 and tokens[index - 1] == "."
             yield _unquote(tokens[index - 2]) if is_qualified else self._database, _unquote(token)
 
-    def _alteration(self, words: list[str], altered: Table, followed: list[Table]) -> list[Effect]:
-        pairs = zip(words, words[1:], strict=False)
+    def _alteration(
+        self, words: list[str], altered: Table, followed: list[Table], sources: Sources
+    ) -> list[Effect]:
+        pairs = pairwise(words)
         renames = any(word == "rename" and what not in ("column", "index", "key") for word, what in pairs)
         if renames or _MOVES_ROWS.search(" ".join(words)):
             return [Effect("ALTER TABLE moved or removed rows", table) for table in followed]
+        optional = sources.optional.get(sources.find(*altered) or "", set())
+        if any(_fills_in(clause, optional) for clause in " ".join(words).split(" add ")[1:]):
+            return [Effect("ALTER TABLE gave every row a value in a column that the mapping reads", altered)]
         note = (
             f"{self.text[:300]} (if this changed values that the mapping reads, run `adindex audit --repair`)"
         )
         return [Effect(note, altered, hides_rows=False)] if altered in followed else []
+
+
+def _fills_in(addition: str, columns: set[str]) -> bool:
+    name, _, definition = addition.removeprefix("column ").removeprefix("if not exists ").partition(" ")
+    has_value = re.search(r"\b(default(?! null)|not null|as)\b", definition)
+    return bool(has_value) and _unquote(name) in columns
 
 
 def _renaming(table: Table, named: list[Table]) -> Effect:

@@ -1,5 +1,6 @@
 """The tables that the binlog's table maps have announced."""
 
+import logging
 from dataclasses import dataclass
 
 import msgspec
@@ -8,6 +9,8 @@ import pymysql
 from adindex.speed.binlog.protocol import Record
 from adindex.speed.binlog.rows import RowDecoder, UnreadableRowsError
 from adindex.speed.binlog.server import BinlogServer
+
+logger = logging.getLogger(__name__)
 
 _ID_BYTES = 6
 _NAMES_START = 8
@@ -55,4 +58,5 @@ class Tables:
         except (UnreadableRowsError, pymysql.MySQLError):
             raise
         except Exception as error:  # The library fails in many ways, and later changes must still apply.
+            logger.exception("Rows could not be decoded.", extra={"table": table.name})
             raise UnreadableRowsError(f"rows could not be decoded ({type(error).__name__})") from error

@@ -1,5 +1,6 @@
 """Gathers the binlog's records into transactions, and lets each go once it has committed."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import msgspec
@@ -15,7 +16,8 @@ from adindex.speed.binlog.statements import Statement, Table
 from adindex.speed.binlog.tables import Tables
 from adindex.speed.parcels import Parcel
 
-MAX_ATOMIC_ROWS = 10_000
+_MAX_ATOMIC_ROWS = 10_000
+_MAX_ATOMIC_BYTES = 32 << 20
 
 # Stop, session values, LOAD DATA's file, the text of a row statement, GTIDs, and group and file upkeep.
 _CHANGES_NO_ROW = {3, 5, 9, 11, 13, 14, 17, 28, 29, 33, 34, 35, 36, 37, 42, 160, 161, 163, 164}
@@ -41,7 +43,9 @@ class _Transaction:
     misses: dict[tuple[str, Table | None], None] = field(default_factory=dict)
     """The reasons and tables of its gaps, in order and without repeats."""
     notes: list[str] = field(default_factory=list)
-    savepoints: dict[str, int] = field(default_factory=dict)
+    savepoints: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """The offset of each, and how many of `events` come before it."""
+    size: int = 0
     ended: int = 0
     """When its last statement did. Records bear the time when one began."""
 
@@ -60,16 +64,17 @@ class Transactions:
         as_ofs = [need.since or 0 for need in sources.needs.values() if need.position]
         self._offsets_compare = all(as_of > start.reset_at for as_of in as_ofs)
 
-    def read(self, record: Record) -> Parcel | None:
-        """Gives a parcel when a record completes one."""
+    def read(self, record: Record) -> list[Parcel]:
+        """What a record completes: nothing, a transaction, or parts of one that is too large."""
         parcel = self._apply(record)
         # A checkpoint can only name a file whose FORMAT has told when it began.
         if self._open is None and record.kind != Kind.ROTATE:
             self.reached = record.end
         if parcel is None or not (parcel.events or parcel.gaps or parcel.notes):
-            return None
+            return []
+        *earlier, parcel.events = _parts(parcel.events)
         parcel.checkpoint = self.checkpoint()
-        return parcel
+        return [*(Parcel(events=events) for events in earlier), parcel]
 
     def checkpoint(self) -> str:
         undecided = [*self._prepared.values(), *filter(None, [self._open])]
@@ -128,9 +133,12 @@ class Transactions:
         transaction.events += [
             Event(*name, before, after, record.time, position) for before, after in changes
         ]
-        if len(transaction.events) <= MAX_ATOMIC_ROWS or transaction.is_xa or transaction.savepoints:
+        transaction.size += sum(len(before) + len(after) for before, after in changes)
+        if transaction.is_xa or _fits(len(transaction.events), transaction.size):
             return None
-        self._open = _Transaction(transaction.start)
+        # Only what will commit is logged, with rare exceptions, so the rest need not be waited for.
+        savepoints = {name: (offset, 0) for name, (offset, _) in transaction.savepoints.items()}
+        self._open = _Transaction(transaction.start, savepoints=savepoints)
         self.reached = record.end
         return self._let_go(transaction, record)
 
@@ -144,12 +152,13 @@ class Transactions:
                 self._open = _Transaction(record.start, is_xa=True)
             case ["COMMIT"]:
                 return self._commit(record)
-            case ["ROLLBACK"]:
-                return self._roll_back(record)
+            case ["ROLLBACK"] if transaction:
+                self._roll_back(transaction, (transaction.start, 0), record)
+                return self._commit(record)
             case ["SAVEPOINT", *name] if transaction:
-                transaction.savepoints[" ".join(name).lower()] = len(transaction.events)
+                transaction.savepoints[" ".join(name).lower()] = record.start, len(transaction.events)
             case ["ROLLBACK", "TO", name] if transaction:
-                del transaction.events[transaction.savepoints[name.lower()] :]
+                self._roll_back(transaction, transaction.savepoints.get(name.lower()), record)
             case ["XA", "END", xid] if transaction:
                 transaction.xid = xid
             case ["XA", "COMMIT", xid]:
@@ -180,15 +189,15 @@ class Transactions:
         self._tables.forget_if_many()
         return transaction and self._let_go(transaction, record)
 
-    def _roll_back(self, record: Record) -> Parcel | None:
-        """It is logged because it also changed a table with no transactions, which its gaps may concern."""
-        if transaction := self._open:
-            if self.reached > transaction.start and self._is_new(None, record):
-                transaction.misses[
-                    "a large transaction was rolled back after parts of it were sent", None
-                ] = None
-            transaction.events.clear()
-        return self._commit(record)
+    def _roll_back(
+        self, transaction: _Transaction, savepoint: tuple[int, int] | None, record: Record
+    ) -> None:
+        """Rolled-back rows are logged if the transaction also changed a table that has no transactions."""
+        sent = transaction.start if transaction.is_xa else max(self.reached, min(self._state.sent.values()))
+        if savepoint:
+            del transaction.events[savepoint[1] :]
+        if (savepoint is None or savepoint[0] < sent) and self._is_new(None, record):
+            transaction.misses["a large transaction was rolled back after a part of it was sent", None] = None
 
     def _prepare(self, record: Record) -> Parcel | None:
         transaction, self._open = self._open, None
@@ -238,3 +247,17 @@ class Transactions:
 
     def _position(self, record: Record) -> Position | None:
         return Position(self._state.server_id, record.start) if self._offsets_compare else None
+
+
+def _fits(rows: int, size: int) -> bool:
+    return rows <= _MAX_ATOMIC_ROWS and size <= _MAX_ATOMIC_BYTES
+
+
+def _parts(events: list[Event]) -> Iterator[list[Event]]:
+    start = size = 0
+    for index, event in enumerate(events):
+        size += len(event.before) + len(event.after)
+        if index > start and not _fits(index + 1 - start, size):
+            yield events[start:index]
+            start, size = index, len(event.before) + len(event.after)
+    yield events[start:]

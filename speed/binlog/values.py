@@ -13,6 +13,8 @@ import msgspec
 import numpy as np
 from pymysqlreplication.constants import FIELD_TYPE
 
+from adindex.importer.mysql.columns import MAX_DECIMAL_DIGITS
+
 Speller = Callable[[Any], object]
 
 _ZERO_TIMESTAMP = datetime(1970, 1, 1)
@@ -39,6 +41,8 @@ def choose_speller(column: Any, declared_type: str | None) -> Speller | None:
     """None if the value is right as it is. A speller raises ValueError or LookupError if it cannot be."""
     charset = column.character_set_name
     match column.type:
+        case FIELD_TYPE.NEWDECIMAL if column.precision > MAX_DECIMAL_DIGITS:
+            return "{:f}".format
         case FIELD_TYPE.NEWDECIMAL:
             return lambda number: msgspec.Raw(format(number, "f"))
         case FIELD_TYPE.FLOAT:
@@ -54,7 +58,7 @@ def choose_speller(column: Any, declared_type: str | None) -> Speller | None:
         case FIELD_TYPE.JSON:
             return lambda value: json.dumps(_as_json(value), ensure_ascii=False)
         case FIELD_TYPE.ENUM:
-            return lambda label: label and _decode(charset, label)
+            return partial(_decode, charset)
         case FIELD_TYPE.SET:
             labels = column.set_values
             return lambda chosen: ",".join(_decode(charset, label) for label in labels if label in chosen)
@@ -66,11 +70,11 @@ def choose_speller(column: Any, declared_type: str | None) -> Speller | None:
 
 
 def _pad(size: int, value: bytes) -> bytes:
-    return value.ljust(size, b"\0")
+    return (value or b"").ljust(size, b"\0")  # The library gives no bytes as "".
 
 
 def _decode(charset: str, text: bytes) -> str:
-    return text.decode(_CODECS.get(charset, charset))
+    return text.decode(_CODECS.get(charset, charset)) if text else ""
 
 
 def _spell_time(digits: int, span: timedelta) -> str:

@@ -73,5 +73,5 @@ def _print_report(report: "Audit") -> None:
         print(f"Version {report.version} and its changes agree with the sources.")
 
 
-def _spell(row: dict[str, object]) -> str:
-    return ", ".join(f"{name}={value!r}" for name, value in row.items())
+def _spell(row: dict[str, object] | None) -> str:
+    return ", ".join(f"{name}={value!r}" for name, value in (row or {}).items())
