@@ -6,7 +6,6 @@ from functools import lru_cache
 from typing import Any, Literal
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -60,7 +59,9 @@ class ChangeMapper:
         mapped = self._rows.map(sources, len(rows), first_fault(unusable))
         gone = pc.or_(mapped.left_out, pc.is_in(role_column, _DELETES))
         blocks = pa.repeat(pa.scalar(self._block_number, pa.int32()), len(rows))
-        changes = _with_origins(self._plan.model.name, _with_tombstones(mapped, gone), blocks, events, numbers)
+        changes = _with_origins(
+            self._plan.model.name, _with_tombstones(mapped, gone), blocks, events, numbers
+        )
         if "old" not in roles:
             return changes
         return changes.filter(pc.or_(pc.not_equal(role_column, "old"), changes["id"].is_valid()))

@@ -13,7 +13,7 @@ NO_TEXT = pa.scalar(None, pa.string())
 
 # Below this, setting Arrow up costs more than reading the values one by one.
 _FEW_ROWS = 100
-_SHOWN_CHARACTERS = 60
+SHOWN_CHARACTERS = 60
 
 Shortcut = Callable[[pa.Array], pa.Array]
 """Reads the common spellings in bulk, as the full reader would, and gives null for the others."""
@@ -31,7 +31,7 @@ class Column(NamedTuple):
 
 
 def shown(value: str) -> str:
-    cut = value[:_SHOWN_CHARACTERS] + ("…" if len(value) > _SHOWN_CHARACTERS else "")
+    cut = value[:SHOWN_CHARACTERS] + ("…" if len(value) > SHOWN_CHARACTERS else "")
     return json.dumps(cut, ensure_ascii=False)
 
 

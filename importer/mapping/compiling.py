@@ -18,7 +18,7 @@ from adindex.importer.mapping.syntax import (
     function_name,
     literal_kind,
 )
-from adindex.importer.mapping.uses import Use, cast_for, use_of_literal
+from adindex.importer.mapping.uses import Use, cast_for, respell, use_of_literal
 from adindex.importer.sql import identifier, literal
 
 _EQUALITIES = ("EQUAL", "NOTEQUAL", "DISTINCT_FROM", "NOT_DISTINCT_FROM", "IN", "NOT_IN")
@@ -193,15 +193,25 @@ class _Compiler:
         except duckdb.Error:
             return ""  # It reads a lambda's parameter, or has a fault that the whole expression will report.
 
-    def _rewrite_closed(self, nodes: list[Node], wanted: Use | None) -> tuple[list[Node], Use | None]:
+    def _rewrite_closed(self, nodes: list[Node]) -> tuple[list[Node], Use | None]:
         """Rewrites the nodes that have a type of their own. Gives the others, and the use that fits."""
         open_nodes = [node for node in nodes if self._is_open(node)]
         closed = [node for node in nodes if not any(node is each for each in open_nodes)]
-        self._rewrite_all(closed, wanted)
-        return open_nodes, next(filter(None, map(self._use_of, closed)), None) if open_nodes else None
+        self._rewrite_all(closed, None)
+        uses = [self._use_of(node) for node in closed]
+        if number := next((use for use in uses if use in ("number", "real")), None):
+            self._cast_computed_text([node for node, use in zip(closed, uses, strict=True) if use == "text"])
+        return open_nodes, number or next(filter(None, uses), None)
+
+    def _cast_computed_text(self, nodes: list[Node]) -> None:
+        """Left to DuckDB, `trim(price) = 1` would round the price to the literal's type."""
+        for node in nodes:
+            if literal_kind(node) is None and self._use_of(node) == "text":
+                cast = cast_for("number" if self._exact else "real", "x", self._scale)
+                become(node, self._sql.template(cast, x=node))
 
     def _settle(self, nodes: list[Node], otherwise: Use) -> None:
-        open_nodes, use = self._rewrite_closed(nodes, None)
+        open_nodes, use = self._rewrite_closed(nodes)
         self._rewrite_all(open_nodes, use or otherwise)
 
     def _rewrite_branches(self, branches: list[Node], wanted: Use | None) -> None:
@@ -212,7 +222,11 @@ class _Compiler:
                 self._rewrite_as_text(branch, wanted)
                 become(branch, self._sql.template("CAST(x AS VARCHAR)", x=branch))
         elif wanted == "order":
-            self._settle(branches, wanted)
+            open_nodes, use = self._rewrite_closed(branches)
+            self._rewrite_all(open_nodes, use or wanted)
+            for quoted in (each["literal"] for each in branches if literal_kind(each) == "STRING"):
+                if open_nodes and not use and use_of_literal(quoted["text"]) != "text":
+                    quoted["text"] = respell("order", quoted["text"])
         else:
             self._rewrite_all(branches, wanted)
 
@@ -226,7 +240,7 @@ class _Compiler:
 
     def _rewrite_comparison(self, operands: list[Node], is_equality: bool) -> None:
         quoted = [node["literal"]["text"] for node in operands if literal_kind(node) == "STRING"]
-        open_nodes, use = self._rewrite_closed(operands, None)
+        open_nodes, use = self._rewrite_closed(operands)
         if use is None:
             use = "text" if is_equality else use_of_literal(quoted[0]) if quoted else "order"
         self._rewrite_all(open_nodes, "instant" if use == "wall" else use)
@@ -246,7 +260,9 @@ class _Compiler:
         if name in ("+", "-"):
             self._settle(given, "number")
         elif name in ("*", "/", "%"):
+            computed = [node for node in given if not self._is_open(node)]
             self._rewrite_all(given, "number")
+            self._cast_computed_text(computed)
         elif name in _WHOLE_NUMBER_OPERATORS:
             self._rewrite_all(given, "integer")
         elif name in ("||", "concat", "concat_ws"):

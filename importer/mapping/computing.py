@@ -5,12 +5,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from adindex.importer.database import Connection
-from adindex.importer.mapping.columns import NO_TEXT, Column, first_fault
+from adindex.importer.mapping.columns import NO_TEXT, SHOWN_CHARACTERS, Column, first_fault
 from adindex.importer.mapping.plan import Formula, Plan
 from adindex.importer.mapping.source_types import as_text
 from adindex.importer.mapping.uses import prepare_for
 
-_SHOWN_CHARACTERS = 60
+_MACHINE_FAULTS = (duckdb.OutOfMemoryException, duckdb.FatalException, duckdb.InterruptException)
+_BOXED = pa.struct([("v", pa.string())])
 
 
 class Computer:
@@ -53,15 +54,30 @@ class Computer:
     def _query(self, inputs: dict[str, pa.Array], size: int) -> list[pa.ChunkedArray]:
         if self._connection is None:
             return []
+        rows = pa.table(inputs or {"nothing": pa.nulls(size, pa.bool_())})
         with self._connection.cursor() as cursor:
-            rows = cursor.from_arrow(pa.table(inputs or {"nothing": pa.nulls(size, pa.bool_())}))
-            columns: list[pa.ChunkedArray] = rows.project(*self._selected).to_arrow_table().columns
-        return columns
+            try:
+                return list(cursor.from_arrow(rows).project(*self._selected).to_arrow_table().columns)
+            except duckdb.Error:
+                return [pa.chunked_array(_by_halves(cursor, rows, each), _BOXED) for each in self._selected]
 
     def _describe_failure(self, formula: Formula, sources: dict[str, Column], size: int) -> pa.Array:
         parts = [pa.repeat(f"cannot compute `{' '.join(formula.text.split())}`", size)]
         for number, key in enumerate(formula.reads):
-            value = pc.utf8_slice_codeunits(sources[key].values, 0, _SHOWN_CHARACTERS)
+            value = pc.utf8_slice_codeunits(sources[key].values, 0, SHOWN_CHARACTERS)
             quoted = pc.binary_join_element_wise('"', value, '"', "").fill_null("null")
             parts += [f"{' and' if number else ' from'} {self._plan.sources[key].name} ", quoted]
         return pc.binary_join_element_wise(*parts, "")
+
+
+def _by_halves(cursor: Connection, rows: pa.Table, selected: duckdb.Expression) -> list[pa.Array]:
+    """Closes in on the rows with an error that TRY lets through, such as an unknown time zone."""
+    try:
+        return list(cursor.from_arrow(rows).project(selected).to_arrow_table()[0].cast(_BOXED).chunks)
+    except _MACHINE_FAULTS:
+        raise
+    except duckdb.Error:
+        if len(rows) == 1:
+            return [pa.nulls(1, _BOXED)]
+    half = len(rows) // 2
+    return _by_halves(cursor, rows[:half], selected) + _by_halves(cursor, rows[half:], selected)

@@ -60,7 +60,7 @@ def prepare_for(use: Use, texts: pa.Array) -> Column:
         "integer": partial(only_matching, pattern="-?[0-9]{1,18}"),
         "order": _plain_order,
     }
-    values, faults = read_column(texts, partial(_respell, use), pa.string(), shortcuts.get(use))
+    values, faults = read_column(texts, partial(respell, use), pa.string(), shortcuts.get(use))
     return Column(values if faults is None else pc.if_else(faults.is_valid(), _UNREADABLE, values), faults)
 
 
@@ -74,7 +74,7 @@ def use_of_literal(text: str) -> Use:
         return "text"
 
 
-def _respell(use: Use, text: str) -> str | None:
+def respell(use: Use, text: str) -> str | None:
     if use == "flag":
         flag = read_flag(text)
         return None if flag is None else str(flag)

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -11,8 +12,9 @@ from adindex.core.config.tables import Block
 from adindex.core.events import NO_ROW, Event, Position
 from adindex.core.rows import change_schema
 from adindex.importer.dialects import MAPPED
+from adindex.importer.mapper import Mapper
 from adindex.importer.sources_named import reads
-from tests.mapping.roads import by_id, changes_of, delete, mapped_row, mapper_of, update
+from tests.mapping.roads import by_id, changes_of, delete, mapped_row, mapper_of, run_import, update
 
 GROUP = {"id": 1, "campaign_id": 2}
 GROUP_SCHEMA = {"id": "BIGINT", "campaign_id": "BIGINT"}
@@ -134,6 +136,12 @@ def test_two_blocks_on_one_source_do_not_undo_each_other():
 def test_a_value_that_its_snapshots_type_would_alter_is_rejected(stored, value, reason):
     row = mapped_row("items", {"id": 1, "x": value}, {"id": "BIGINT", "x": stored}, payload=["x"])
     assert reason in row["rejected"]
+
+
+def test_a_snapshot_column_of_nothing_but_nulls_takes_any_value(tmp_path):
+    imported = run_import(tmp_path, "items", pa.table({"id": [1], "title": pa.nulls(1)}), payload=["title"])
+    (change,) = changes_of(Mapper(imported.mapping), [update("items", {"id": 1, "title": "Tent"})])
+    assert change["payload"] == '{"title":"Tent"}'
 
 
 def test_a_repair_passes_through():

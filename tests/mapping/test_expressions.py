@@ -39,6 +39,10 @@ LONG_ID = "12345678901234567891"
         ("if(paid, price * 2, 0)", {"paid": "false", "price": "n/a"}, 0),
         ("case state when 1 then 'exact' else 'broad' end", {"state": "1"}, "exact"),
         ("greatest(a, b) + 0", {"a": "9", "b": "10"}, 10),
+        ("replace(price, '$', '') * 2", {"price": "$1.25"}, 2.5),
+        ("trim(price) = 1", {"price": "1.2"}, False),
+        ("meta.price > 1", {"meta": {"price": 1.2}}, True),
+        ("coalesce(opens, '2027-01-01') < closes", {"opens": None, "closes": "2027-01-02"}, True),
         ("round(price, 1)", {"price": "1.25"}, 1.3),
         ("flags & 4 > 0", {"flags": "6"}, True),
         ("code // 10", {"code": "75"}, 7),
@@ -83,6 +87,18 @@ def test_a_where_that_errors_rejects_its_row_alone(tmp_path):
     found = by_id(imported_rows(tmp_path, "advertisers", rows, where="price > 0.5"), "active", "rejected")
     assert found.pop("301") == (False, 'where: price "n/a" is not a number')
     assert found == {str(n): (True, None) for n in range(300)}
+
+
+def test_an_error_that_try_lets_through_rejects_its_row_alone(tmp_path):
+    zones = ["UTC", "Nowhere", "Asia/Shanghai"]
+    rows = [{"id": n, "campaign_id": 1, "tz": zone, "t": "2027-01-04 09:00"} for n, zone in enumerate(zones)]
+    found = imported_rows(tmp_path, "ad_groups", rows, columns={"ends_at": "timezone(tz, t)"})
+    assert [row["ends_at"] for row in found] == [
+        "2027-01-04T09:00:00.000000Z",
+        None,
+        "2027-01-04T01:00:00.000000Z",
+    ]
+    assert 'tz "Nowhere"' in found[1]["rejected"]
 
 
 def test_a_column_that_is_all_empty_still_computes(tmp_path):
