@@ -20,6 +20,7 @@ from adindex.speed.kafka.cluster import Partition
 from adindex.speed.kafka.reading import Fetch, Offsets
 
 _IDLE_MILLISECONDS = 100
+_STOP_SECONDS = 2
 _FETCH_BYTES = 1 << 20
 
 
@@ -30,6 +31,7 @@ class OffsetsLostError(UnavailableError):
 class _Thread(driver.AIOKafkaConsumerThread):
     """Its coroutines run on the thread that owns aiokafka's consumer."""
 
+    logger = driver.logger
     consumer: "WholeFetchConsumer"
     _committing: asyncio.Task[None] | None = None
 
@@ -53,6 +55,15 @@ class _Thread(driver.AIOKafkaConsumerThread):
         await super().on_start()
         # Else, while a busy partition's records wait for us, it starts a long poll of only the quiet ones.
         self._ensure_consumer()._fetcher._prefetch_backoff = 10
+
+    async def on_thread_stop(self) -> None:
+        """While Kafka is down, aiokafka's own stop may hang, or raise with its connections open."""
+        with contextlib.suppress(TimeoutError, KafkaError, asyncio.CancelledError):
+            await asyncio.wait_for(super().on_thread_stop(), _STOP_SECONDS)
+        if self._committing:
+            self._committing.cancel()
+        if self._consumer:
+            await self._consumer._client.close()
 
     async def fetch(self, offsets: Offsets) -> Fetch:
         consumer = self._ensure_consumer()
@@ -86,6 +97,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
 class WholeFetchConsumer(driver.Consumer):
     """Faust's fetcher calls `step` over and over, and no message takes Faust's own path."""
 
+    logger = driver.logger
     client_options: dict[str, Any]
     step: Callable[[], Awaitable[None]]
     _thread: _Thread

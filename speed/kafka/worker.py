@@ -1,6 +1,7 @@
 """The Faust app: its fetcher hands each whole fetch to an agent, which writes it to the view."""
 
 import asyncio
+import logging
 import tempfile
 import threading
 import time
@@ -24,6 +25,8 @@ _SESSION_SECONDS = 6
 
 
 class _App(faust.App):
+    logger = logging.getLogger("faust")
+
     class BootStrategy(faust.App.BootStrategy):  # type: ignore[name-defined,misc]
         enable_kafka_producer = False
 

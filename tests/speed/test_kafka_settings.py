@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -62,11 +63,14 @@ def test_changes_pass_through_a_broker_that_wants_tls_and_a_login(tmp_path):
             inbox.submit(body(bid_event(1, 5)), "debezium")
             catch_up(config)
         assert waiting_bids(config) == [("1", 5)]
-        for wrong in (trust + 'password = "s3cret"', 'password = "right"'):
-            with (
-                closing(Inbox(configure(tmp_path, settings + wrong))) as inbox,
-                pytest.raises(UnavailableError) as refusal,
-            ):
-                inbox.submit(body(bid_event(1, 6)), "debezium")
-            print(refusal.value)
-            assert "s3cret" not in str(refusal.value)
+        wrong = [trust + 'password = "s3cret"', 'password = "right"']
+        with ThreadPoolExecutor() as threads:
+            for refusal in threads.map(refusal_of, [configure(tmp_path, settings + each) for each in wrong]):
+                assert "TLS and login" in refusal
+                assert "s3cret" not in refusal
+
+
+def refusal_of(config):
+    with closing(Inbox(config)) as inbox, pytest.raises(UnavailableError) as refusal:
+        inbox.submit(body(bid_event(1, 6)), "debezium")
+    return str(refusal.value)
