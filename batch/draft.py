@@ -58,7 +58,7 @@ class Draft:
 
     def catch_up(self, latest: Latest) -> Winners:
         """Lays over the rows every change that they may lack, and gives the changes that won."""
-        self._work.progress("Applying changes", 0, 1)
+        self._work.progress("apply changes", 0, 1)
         changes = replay(
             self._work.store, latest.history, latest.tail, self._mapper, self._position or 0, self.needs
         )
@@ -70,7 +70,7 @@ class Draft:
         # Not the tail's end: only positions that a version has published keep their meaning if the view is
         # lost. Laying the tail a second time does no harm.
         self._position = latest.manifest.cut.mark.position if latest.manifest else 0
-        self._work.progress("Applying changes", 1, 1)
+        self._work.progress("apply changes", 1, 1)
         return {table: won for table, won in laid.items() if len(won)}
 
     def update_index(self, won: Winners) -> None:

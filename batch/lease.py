@@ -30,5 +30,5 @@ def is_leased(store: Store) -> bool:
 
 def wait_for_leases(work: Workspace) -> None:
     while is_leased(work.store):
-        work.progress("Waiting for a rebuild to publish", 0, 1)
+        work.progress("wait for a rebuild to publish", 0, 1)
         time.sleep(0.1)

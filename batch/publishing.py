@@ -33,7 +33,7 @@ def describe(
     restored: int | None = None,
 ) -> Manifest:
     """The manifest of a draft that has caught up, still without its increments."""
-    work.progress("Publishing", 0, 2)
+    work.progress("publish", 0, 2)
     rows, index, rejects = draft.seal()
     return Manifest(
         version=latest.version + 1,
@@ -61,7 +61,7 @@ def publish(work: Workspace, latest: Latest, draft: Draft, manifest: Manifest) -
     writer = HistoryWriter(work.config, work.store, work.new_folder())
     history = writer.advance(manifest.history, latest.tail, [*work.store.manifests(), manifest])
     manifest = msgspec.structs.replace(manifest, history=history)
-    work.progress("Publishing", 1, 2)
+    work.progress("publish", 1, 2)
     if not _view_holds_cut(work, manifest) or (manifest.kind == "merge" and is_leased(work.store)):
         return None
     if not work.store.publish(manifest, draft.new_files | writer.new_files):
@@ -71,7 +71,7 @@ def publish(work: Workspace, latest: Latest, draft: Draft, manifest: Manifest) -
         extra={"version": manifest.version, "kind": manifest.kind, "changes": manifest.changes},
     )
     _tidy(work, latest, manifest)
-    work.progress("Publishing", 2, 2)
+    work.progress("publish", 2, 2)
     return manifest
 
 

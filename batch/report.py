@@ -13,7 +13,7 @@ from adindex.core.model import TABLES
 from adindex.core.store_reports import BuildReport, Measures, TableReport
 from adindex.importer.snapshots import Imported
 
-_STAGE = "Checking"
+_STAGE = "check"
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,9 @@ def _measure_served(work: Workspace, latest: Latest) -> tuple[Measures | None, b
         return manifest.measures, True
     others = [*manifest.index.values(), *([manifest.rejects] if manifest.rejects else [])]
     found_damage = manifest.version != latest.version or any(map(work.store.damage, others))
+    # Holds expire, so with them the recorded count may be out of date even if nothing has changed.
+    if not latest.tail.batches and "holds" not in rows:
+        return manifest.measures, found_damage
     return measure(work.config, rows, manifest.mapping.timezone), found_damage
 
 

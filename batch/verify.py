@@ -27,7 +27,7 @@ def verify(config: Config, version: int | None = None, progress: Progress = unwa
     damage = cache(store.damage)
     verdicts = []
     for done, number in enumerate(versions):
-        progress("Verifying", done, len(versions))
+        progress("verify", done, len(versions))
         try:
             with store.hold(number), ThreadPoolExecutor() as threads:
                 files = store.manifest(number).files()

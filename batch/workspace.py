@@ -98,7 +98,7 @@ class Workspace:
                     "The view was lost and has not caught up with its feeds yet, so a new version could take "
                     "back changes. Check that `adindex stream` and what feeds it are running, and try again."
                 )
-            self.progress("Waiting for the view to refill", 0, 1)
+            self.progress("wait for the view to refill", 0, 1)
             time.sleep(0.5)
         return latest
 

@@ -31,7 +31,7 @@ def before_each_publish(*actions):
     waiting = list(actions)
 
     def progress(stage, done, total):
-        if (stage, done) == ("Publishing", 1) and waiting:
+        if (stage, done) == ("publish", 1) and waiting:
             waiting.pop(0)()
 
     return progress
@@ -156,7 +156,7 @@ def test_a_killed_build_leaves_the_version_alone_and_its_work_is_cleared(shop):
 import os, sys
 from adindex.batch.build import build
 from adindex.core.config.loading import load_config
-build(load_config(sys.argv[1]), progress=lambda stage, *_: stage == "Checking" and os.kill(os.getpid(), 9))
+build(load_config(sys.argv[1]), progress=lambda stage, *_: stage == "check" and os.kill(os.getpid(), 9))
 """
     assert subprocess.run([sys.executable, "-c", script, shop.config.file]).returncode == -9
     work = shop.config.store_path / "work"

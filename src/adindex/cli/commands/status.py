@@ -17,12 +17,10 @@ def status(config: ConfigOption = None, as_json: JsonOption = False) -> None:
     if as_json:
         print_json(found)
         return
-    view = found.view
+    view, median = found.view, spell(found.median_bid_micros)
     if found.created_at is not None:
         print(f"Version {found.version} ({found.kind}), published {format_time(found.created_at)}")
-        print(
-            f"Servable ads: {spell(found.servable_ads)}. Median bid: {spell(found.median_bid_micros)} micros."
-        )
+        print(f"Servable ads: {spell(found.servable_ads)}. Median bid in micros: {median}.")
         if not view.problem:
             lag = "unknown, as a feed has not caught up yet" if view.lag_ms is None else f"{view.lag_ms:,} ms"
             print(f"Changes waiting for a merge: {view.changes_waiting:,}. Lag: {lag}.")
