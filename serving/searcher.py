@@ -13,7 +13,7 @@ from adindex.core.index.index import Index
 from adindex.core.index.layout import DISPLAY, PRIVATE, SEARCH, Records
 from adindex.core.index.programs import MARK, compile_rules, ordinal_of
 from adindex.core.index.symbols import all_symbols, count_symbols, find_all
-from adindex.core.targeting import Rule, fold_value, number_of, read_rule
+from adindex.core.targeting import Rule, fold_text, fold_value, number_of, read_rule
 from adindex.core.text import count_words
 from adindex.core.times import MINUTE, now, read_zone, to_micros
 from adindex.serving.clock import read_clock
@@ -160,7 +160,7 @@ class _EncodedValues(dict[tuple[str, Value, type], bytes]):
         if value is None:
             return b""
         folded = fold_value(value)
-        encoded = _encode_strings([MARK + name.casefold(), MARK + folded])
+        encoded = _encode_strings([MARK + fold_text(name), MARK + folded])
         encoded += ordinal_of(number_of(folded)).to_bytes(8, signed=True)
         if len(self) >= _MAX_CACHED_VALUES:
             self.clear()

@@ -24,7 +24,7 @@ def warm_up() -> None:
 def _warm_up() -> None:
     searcher = Searcher(Index.empty(Mapping({}, TextRules(), None)))
     for text in ("silk dress", "dress"):
-        rows = {
+        rows: dict[str, dict[str, object]] = {
             "campaigns": {"advertiser_id": "1", "kind": "search"},
             "ad_groups": {"campaign_id": "1", "default_bid_micros": 1},
             "ads": {"ad_group_id": "1"},

@@ -7,7 +7,7 @@ import msgspec
 
 from adindex.core.config.tables import Mapping
 from adindex.core.model import MATCH_TYPES, TABLES
-from adindex.core.targeting import Condition, decode_rule, read_attributes
+from adindex.core.targeting import Condition, decode_rule, fold_text, read_attributes
 from adindex.core.text import TextReader
 from adindex.core.times import read_zone
 from adindex.serving.explain.conditions import Moment, Query, listed, quoted, unmet
@@ -109,12 +109,12 @@ class _Case:
         by_attribute = defaultdict(list)
         for guard, guarded in self._family.guards:
             if guarded is owner and guard.table == "criteria" and guard.usable and not guard["negative"]:
-                by_attribute[guard["attribute"].casefold()].append(guard)
+                by_attribute[fold_text(guard["attribute"])].append(guard)
         for name in msgspec.json.decode(owner["requires"] or "[]"):
             if name not in by_attribute:
                 yield Reason("targeting", f"{owner} requires a criterion for {quoted(name)}, and has none")
         for name, rows in by_attribute.items():
-            condition = Condition([row["value"].casefold() for row in rows])
+            condition = Condition([fold_text(row["value"]) for row in rows])
             if failure := unmet([{name: condition}], self._user, "the user"):
                 yield Reason(
                     "targeting", f"criteria {listed([row['id'] for row in rows])} on {owner}: {failure}"
@@ -132,8 +132,8 @@ class _Case:
         elif guard.table == "negative_keywords":
             if self._query.matches(guard["text"], guard["match_type"]):
                 yield Reason("negative_keyword", f"{_named(guard)}, on {owner}")
-        elif guard["negative"] and guard["value"].casefold() in self._user.get(
-            guard["attribute"].casefold(), ()
+        elif guard["negative"] and fold_text(guard["value"]) in self._user.get(
+            fold_text(guard["attribute"]), ()
         ):
             yield Reason(
                 "targeting", f"{guard} on {owner} excludes {guard['attribute']} {quoted(guard['value'])}"
@@ -143,7 +143,7 @@ class _Case:
         attributes: dict[str, list[str]] = {}
         for row in filter(None, (self._family.usable("items"), ad)):
             attributes |= msgspec.json.decode(row["attributes"] or "{}")
-        attributes["item_id"] = [ad["item_id"].casefold()] if ad["item_id"] else []
+        attributes["item_id"] = [fold_text(ad["item_id"])] if ad["item_id"] else []
         if failure := unmet(read_filter(self._question.filter), attributes, str(ad)):
             yield Reason("filtered", f"the filter: {failure}")
         if self._quality() <= 0:

@@ -1,8 +1,8 @@
 """Looks at one ad group, and queues its eligible ads at their true scores."""
 
 from adindex.core.index.arrays import Arrays
-from adindex.core.index.compiling import inner
-from adindex.core.index.layout import LOW_HALF, NO_BID, SEARCH, Record
+from adindex.core.index.compiling import inner, prefetch
+from adindex.core.index.layout import LOW_HALF, NO_BID, SEARCH, START, Record
 from adindex.core.index.lists import bounds_of
 from adindex.core.index.postings import quality_of
 from adindex.core.index.sorting import first_at_least
@@ -62,14 +62,18 @@ def visit_group(arrays: Arrays, slot: int) -> None:
     if arrays.group_visits[slot] == request["serial"] or _advertiser_is_full(arrays, group):
         return
     arrays.group_visits[slot] = request["serial"]
+    prefetch(arrays.entries, group["keywords"][START])
+    prefetch(arrays.entries, group["ads"][START])
     zone = arrays.campaign_visits[group["campaign"]]["zone"]
     if not delivers(arrays, group, zone):
         return
+    start, end = bounds_of(group["ads"])
+    for ad in arrays.entries[start:end]:
+        prefetch(arrays.ads, ad)
     keyword = _best_keyword(arrays, group) if request["kind"] == SEARCH else 0
     bid = bid_of(arrays, group, keyword)
     if bid <= 0 or (request["kind"] == SEARCH and not keyword):
         return
-    start, end = bounds_of(group["ads"])
     for ad in arrays.entries[start:end]:
         quality = quality_of(arrays.ads[ad])
         if quality > 0 and arrays.ad_exclusions[ad] != request["serial"] and ad_passes(arrays, ad, zone):

@@ -3,8 +3,9 @@
 import numpy as np
 
 from adindex.core.index.arrays import Arrays, Symbols
-from adindex.core.index.compiling import compiled_brief, inner
+from adindex.core.index.compiling import compiled_brief, inner, prefetch
 from adindex.core.index.layout import Bytes
+from adindex.core.index.symbols import place_of
 from adindex.core.model import MATCH_TYPES
 from adindex.serving.kernel.groups import bid_of
 
@@ -49,7 +50,8 @@ def _put_string(out: Bytes, size: int, symbols: Symbols, symbol: int) -> int:
         return _put(out, size, _NULL)
     out[size] = _QUOTE
     size += 1
-    for byte in symbols.text[symbols.ends[symbol - 1] : symbols.ends[symbol]]:
+    start, end = place_of(symbols, symbol)
+    for byte in symbols.text[start:end]:
         if byte < _SPACE or byte == _QUOTE or byte == _BACKSLASH:  # noqa: SIM109
             size = _put(out, size, _ESCAPE) + 2
             out[size - 2], out[size - 1] = _HEX[byte >> 4], _HEX[byte & 15]
@@ -73,18 +75,20 @@ def _put_integer(out: Bytes, size: int, number: int) -> int:
 @inner
 def _put_members(arrays: Arrays, size: int, first: int, payload: int) -> int:
     """Adds a payload's members to the object begun at `first`. Of two with one name, the later counts."""
-    if _length(arrays.texts, payload) <= 2:
+    start, end = place_of(arrays.texts, payload) if payload else (0, 0)
+    if end - start <= 2:
         return size
     if size > first:
         arrays.answer[size] = _COMMA
         size += 1
-    texts = arrays.texts
-    return _put(arrays.answer, size, texts.text[texts.ends[payload - 1] + 1 : texts.ends[payload] - 1])
+    return _put(arrays.answer, size, arrays.texts.text[start + 1 : end - 1])
 
 
 @inner
 def _length(symbols: Symbols, symbol: int) -> int:
-    return int(symbols.ends[symbol] - symbols.ends[symbol - 1]) if symbol else 0
+    start, end = place_of(symbols, symbol) if symbol else (0, 0)
+    prefetch(symbols.text, start)
+    return end - start
 
 
 @inner

@@ -4,7 +4,7 @@ import numpy as np
 
 from adindex.core.index.arrays import Arrays
 from adindex.core.index.codes import find_key
-from adindex.core.index.compiling import compiled_brief, inner
+from adindex.core.index.compiling import compiled_brief, inner, prefetch
 from adindex.core.index.layout import CAMPAIGN_TAG, DISPLAY, Record
 from adindex.core.index.postings import quality_of, stored_list
 from adindex.core.index.sorting import sort_distinct
@@ -14,10 +14,14 @@ from adindex.serving.kernel.narrowing import COUNT_HOLDERS, VISIT, reach_filtere
 from adindex.serving.kernel.queue import AD, FRESH, STORED, pop, push
 from adindex.serving.kernel.request import match_anchors, read_exclusions, read_query, read_user
 
+# A lookup spends most of its time waiting for memory, so it asks for records before it needs them.
+_LOOK_AHEAD = 4
+
 
 @inner
 def _queue_stored(arrays: Arrays, place: int, end: int) -> None:
     if place < end:
+        prefetch(arrays.ad_groups, arrays.postings[min(place + _LOOK_AHEAD, end - 1)]["group"])
         push(
             arrays, arrays.postings[place]["bound"], arrays.postings[place]["rank"] << 2 | STORED, place, end
         )
@@ -33,6 +37,8 @@ def _queue_fresh(arrays: Arrays, node: int) -> None:
 @inner
 def _open_list(arrays: Arrays, key: int) -> None:
     start, end = stored_list(arrays, key)
+    for place in range(start, min(start + _LOOK_AHEAD, end)):
+        prefetch(arrays.ad_groups, arrays.postings[place]["group"])
     _queue_stored(arrays, start, end)
     _queue_fresh(arrays, arrays.fresh_roots[key])
 
@@ -75,6 +81,11 @@ def _take_ad(arrays: Arrays, slot: int, keyword: int) -> None:
         return
     found = arrays.found[request["found"]]
     found["ad"], found["keyword"] = slot, keyword
+    prefetch(arrays.ad_ids.ends, slot)
+    prefetch(arrays.ad_group_ids.ends, ad["group"])
+    prefetch(arrays.keyword_ids.ends, keyword)
+    prefetch(arrays.texts.ends, ad["payload"])
+    prefetch(arrays.texts.ends, arrays.keywords[keyword]["text"])
     arrays.found_qualities[request["found"]] = quality_of(ad)
     request["found"] += 1
 

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import unicodedata
 from typing import Any
 
 import msgspec
@@ -28,10 +29,15 @@ _encode = msgspec.json.Encoder(order="deterministic").encode
 decode_rule = msgspec.json.Decoder(Rule).decode
 
 
+def fold_text(text: str) -> str:
+    """Letter case, and whether an accent is composed, make no difference to a name or a value."""
+    return text.lower() if text.isascii() else unicodedata.normalize("NFC", text.casefold())
+
+
 def fold_value(value: object) -> str:
     """The text by which a value compares, so that 31, 31.0 and "31" are one value."""
     if isinstance(value, str):
-        return value.casefold()
+        return fold_text(value)
     if isinstance(value, int):
         return str(value).lower()
     if isinstance(value, float) and math.isfinite(value):
@@ -57,7 +63,7 @@ def read_attributes(value: object) -> dict[str, list[str]]:
         raise InputError(f'attributes must be an object such as {{"size": ["m"]}}, not {_shown(value)}')
     attributes: dict[str, list[str]] = {}
     for name, values in value.items():
-        folded = attributes.setdefault(name.casefold(), [])
+        folded = attributes.setdefault(fold_text(name), [])
         if isinstance(values, list):
             folded += [fold_value(each) for each in values if each is not None]
         elif values is not None:
@@ -81,7 +87,7 @@ def canonical_requires(text: str) -> str | None:
         return None
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
         raise InputError(f'expected a list of attributes such as ["city"], not {_shown(names)}')
-    return canonical_json(sorted({name.casefold() for name in names}))
+    return canonical_json(sorted({fold_text(name) for name in names}))
 
 
 def canonical_json(value: object) -> str | None:
@@ -115,7 +121,7 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)
 def _read_alternative(value: object) -> dict[str, Condition]:
     if not isinstance(value, dict):
         raise InputError(f'expected an object such as {{"city": ["beijing"]}}, not {_shown(value)}')
-    conditions = {name.casefold(): _read_condition(name, part) for name, part in value.items()}
+    conditions = {fold_text(name): _read_condition(name, part) for name, part in value.items()}
     if len(conditions) < len(value):
         raise InputError("an attribute is named twice, in different letter case")
     return conditions

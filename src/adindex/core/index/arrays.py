@@ -10,7 +10,7 @@ from numba.core.typing.templates import AttributeTemplate
 from numba.extending import NativeValue, infer_getattr, lower_getattr_generic, models, register_model, unbox
 from numpy.typing import NDArray
 
-from adindex.core.index.layout import ARRAYS, SYMBOL_PARTS, SYMBOL_TABLES, Bytes, Ints, Records
+from adindex.core.index.layout import ARRAYS, SYMBOL_PARTS, SYMBOL_TABLES, Bytes, Records
 
 _PLACES = {name: place for place, name in enumerate(ARRAYS)}
 
@@ -19,7 +19,7 @@ class Symbols(NamedTuple):
     """Distinct strings, numbered from 1 in the order that they came. Symbol 0 is the empty string."""
 
     text: Bytes
-    ends: Ints
+    ends: NDArray[np.uint32]
     table: NDArray[np.int32]
 
 

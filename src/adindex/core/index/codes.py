@@ -13,11 +13,11 @@ Table = NDArray[np.int32]
 def table_size_for(size: int, count: int, more: int | None) -> int | None:
     """A new size for a hash table, or None to leave it.
 
-    A table is stored about half full, so that a worker's overlay can add to it in place.
+    A table is stored about 57% full, so that a worker's overlay can add to it in place.
     """
     if more is None:
-        return None if 0.4 * size <= count + 32 <= 0.55 * size else 2 * (count + 32)
-    return None if count + more < 0.75 * size else 2 * (count + more + 32)
+        return None if 0.5 * size <= count + 32 <= 0.65 * size else (count + 32) * 7 // 4
+    return None if count + more < 0.8 * size else 2 * (count + more + 32)
 
 
 def fit_codes(arrays: Arrays, name: str, more: int | None) -> None:

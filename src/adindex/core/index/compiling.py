@@ -9,6 +9,9 @@ from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -35,6 +38,23 @@ def inner(function: Function) -> Function:
 
 def _widened(kind: Any) -> Any:
     return numba.int64 if isinstance(kind, numba.types.Integer) else numba.types.unliteral(kind)
+
+
+def _prefetch(typing: Any, array: Any, place: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        for_reading, into_all_caches, as_data = map(cgutils.int32_t, (0, 3, 1))
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, for_reading, into_all_caches, as_data])
+        return context.get_dummy_value()
+
+    return numba.void(array, numba.int64), generate
+
+
+prefetch: Callable[[Any, int], None] = intrinsic(_prefetch)
+"""Starts to load an array's element into the processor's cache. Any place is safe."""
 
 
 def _compile(function: Function, **options: bool) -> Function:

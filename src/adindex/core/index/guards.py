@@ -23,6 +23,7 @@ from adindex.core.index.lists import Members, move_members
 from adindex.core.index.programs import MARK, note_targeted
 from adindex.core.index.symbols import count_symbols, intern
 from adindex.core.model import MATCH_TYPES, PARENTS, TABLES
+from adindex.core.targeting import fold_text
 from adindex.core.text import TextReader
 
 
@@ -69,12 +70,13 @@ def _entries(arrays: Arrays, reader: TextReader, table: str, rows: pa.Table) -> 
     facts |= _folded(arrays, "values", rows["value"])
     negative = flags_of(rows, "negative")
     note_targeted(arrays, facts[~negative])
-    return np.where(negative, EXCLUDE, ADMIT) + facts
+    facts += np.where(negative, EXCLUDE, ADMIT)
+    return facts
 
 
 def _folded(arrays: Arrays, name: str, column: pa.ChunkedArray) -> Ints:
     encoded = column.combine_chunks().dictionary_encode()
-    symbols = intern(arrays, name, [MARK + text.casefold() for text in encoded.dictionary.to_pylist()])
+    symbols = intern(arrays, name, [MARK + fold_text(text) for text in encoded.dictionary.to_pylist()])
     found: Ints = symbols[encoded.indices.to_numpy()]
     return found
 
@@ -84,7 +86,7 @@ def _slots(arrays: Arrays, table: str, ids: pa.ChunkedArray, rejected: Records, 
     slots = intern(arrays, "guard_ids", pc.binary_join_element_wise(table[0], ids, ""))
     unreadable = np.asarray(pc.equal(ids, ""))
     last_row: dict[int, int] = {}
-    for row in np.flatnonzero(rejected):
+    for row in np.flatnonzero(rejected).tolist():
         shared = slots[row]
         if unreadable[row] or shared in last_row:
             slots[row] = intern(arrays, "guard_ids", [f"~{count_symbols(arrays, 'guard_ids')}"])[0]

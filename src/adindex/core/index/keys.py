@@ -39,7 +39,8 @@ def _read_tokens(arrays: Arrays, reader: TextReader, texts: pa.Array) -> tuple[I
     """All the texts' tokens, and where each text's begin. Python sees each distinct piece only once."""
     split = pc.ascii_split_whitespace(texts)
     pieces = split.flatten().dictionary_encode()
-    words, flags, lengths = [], [], []
+    words: list[str] = []
+    flags, lengths = [], []
     for piece in pieces.dictionary.to_pylist():
         before = len(words)
         for run in reader.runs_of_piece(piece):

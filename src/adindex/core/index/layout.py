@@ -75,7 +75,11 @@ SYMBOL_TABLES = (
     "zones",
     "program_texts",
 )
-SYMBOL_PARTS = {"text": np.dtype("u1"), "ends": np.dtype("i8"), "table": np.dtype("i4")}
+SYMBOL_PARTS: dict[str, np.dtype[Any]] = {
+    "text": np.dtype("u1"),
+    "ends": np.dtype("u4"),
+    "table": np.dtype("i4"),
+}
 
 # The records that grow in step with a symbol table.
 RECORDS_OF = {
@@ -110,7 +114,9 @@ STORED: dict[str, np.dtype[Any]] = {
     "items": _record(active="?", **_CONTENT, ads=_SPAN),
     # An ad's rank never falls as its id rises. Ads that are newer than the version may share one.
     "ads": _record(quality="f8", active="?", scored="?", group="i4", item="i4", rank="i4", **_CONTENT),
-    "keywords": _record(bid="i8", group="i4", key="i4", text="i4", match_type="u1"),
+    "keywords": np.dtype(
+        [("bid", "i8"), ("group", "i4"), ("key", "i4"), ("text", "i4"), ("match_type", "u1")]
+    ),
     # `twin` links the rejected rows that share an id. `level` counts through GUARDED_TABLES.
     "guards": _record(entry="i8", owner="i4", twin="i4", level="u1"),
     # For filters: the ads (slot * 2) and items (slot * 2 + 1) that hold the attribute, in the low half of

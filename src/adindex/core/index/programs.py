@@ -24,7 +24,7 @@ from adindex.core.index.layout import (
 )
 from adindex.core.index.symbols import Strings, count_symbols, intern
 from adindex.core.schedule import week_spans
-from adindex.core.targeting import Rule, decode_rule, number_of
+from adindex.core.targeting import Rule, decode_rule, fold_text, number_of
 
 Body = list[int]
 Resolve = Callable[[Arrays, str, Strings], Ints]
@@ -136,7 +136,7 @@ def store_profiles(arrays: Arrays, texts: pa.ChunkedArray, item_ids: pa.ChunkedA
         encoded, _, item_id = text.partition("\n")
         attributes = _decode_attributes(encoded)
         attributes.pop("item_id", None)
-        return attributes | {"item_id": [item_id.casefold()]} if item_id else attributes
+        return attributes | {"item_id": [fold_text(item_id)]} if item_id else attributes
 
     def compile_all(distinct: list[str]) -> list[Body]:
         profiles = [read(text) for text in distinct]
@@ -177,7 +177,7 @@ def _store(
 
 def _append(arrays: Arrays, bodies: list[Body]) -> list[int]:
     used = arrays.used["programs"]
-    starts, words = [], []
+    starts, words = [], Body()
     for body in bodies:
         starts.append(used + len(words))
         words += [len(body), *body]

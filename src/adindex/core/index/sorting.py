@@ -15,13 +15,15 @@ def regroup(order: Ints, numbers: Ints) -> Ints:
     packed |= np.arange(len(order))
     packed.sort()
     packed &= LOW_HALF
-    return order[packed]
+    regrouped: Ints = order[packed]
+    return regrouped
 
 
 def places_in(starts: Ints, counts: Ints) -> Ints:
     """Every place in each of some ranges, one range after another."""
     ends = np.cumsum(counts, dtype=np.int64)
-    return np.repeat(starts - (ends - counts), counts) + np.arange(ends[-1] if len(ends) else 0)
+    places: Ints = np.repeat(starts - (ends - counts), counts) + np.arange(ends[-1] if len(ends) else 0)
+    return places
 
 
 @inner

@@ -1,23 +1,28 @@
 """Strings to numbers, through hash tables that live in the index's own files."""
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
+from adindex.core.errors import InputError
 from adindex.core.index.arrays import Arrays, Symbols
 from adindex.core.index.codes import bucket_of, next_bucket, table_size_for
 from adindex.core.index.compiling import compiled, inner
-from adindex.core.index.layout import RECORDS_OF, Bytes, Ints
+from adindex.core.index.layout import LOW_HALF, RECORDS_OF, Bytes, Ints
 
-Strings = pa.Array | pa.ChunkedArray | Sequence[str]
+Strings: TypeAlias = pa.Array | pa.ChunkedArray | Sequence[str]
 
 
 def intern(arrays: Arrays, name: str, strings: Strings) -> Ints:
     """Each string's symbol, made if it is new. A null is 0."""
     text, offsets = _flatten(strings)
     count = len(offsets) - 1
-    arrays.reserve(f"{name}.text", int(offsets[-1] - offsets[0]))
+    size = int(offsets[-1] - offsets[0])
+    if arrays.used[f"{name}.text"] + size > LOW_HALF:
+        raise InputError(f"The index's {name} would pass 4 GB. Shorten the payloads, or raise `shards`.")
+    arrays.reserve(f"{name}.text", size)
     arrays.reserve(f"{name}.ends", count)
     fit_symbols(arrays, name, count)
     found = np.empty(count, np.int64)
@@ -56,19 +61,24 @@ def fit_symbols(arrays: Arrays, name: str, more: int | None) -> None:
 
 
 def _flatten(strings: Strings) -> tuple[Bytes, Ints]:
-    if not isinstance(strings, pa.Array | pa.ChunkedArray):
-        strings = pa.array(strings, pa.large_string())
-    strings = strings.cast(pa.large_string())
-    if strings.null_count:
-        strings = strings.fill_null("")
-    if isinstance(strings, pa.ChunkedArray):
-        strings = strings.combine_chunks()
-    _, offset_buffer, text_buffer = strings.buffers()
-    offsets = np.frombuffer(offset_buffer, np.int64, len(strings) + 1, 8 * strings.offset)
+    kind = pa.large_string()
+    array = pa.array(strings, kind) if isinstance(strings, Sequence) else strings.cast(kind)
+    if array.null_count:
+        array = array.fill_null("")
+    if isinstance(array, pa.ChunkedArray):
+        array = array.combine_chunks()
+    _, offset_buffer, text_buffer = array.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int64, len(array) + 1, 8 * array.offset)
     text = np.frombuffer(text_buffer or b"", np.uint8)
     # Numba would compile again for each mix of writable and read-only.
     offsets.flags.writeable = text.flags.writeable = False
     return text, offsets
+
+
+@inner
+def place_of(symbols: Symbols, symbol: int) -> tuple[int, int]:
+    """Where a symbol other than 0 starts and ends in the text."""
+    return symbols.ends[symbol - 1] & LOW_HALF, symbols.ends[symbol] & LOW_HALF
 
 
 @inner
@@ -84,9 +94,9 @@ def _probe(symbols: Symbols, text: Bytes, start: int, end: int) -> int:
     """The bucket that holds a string, or the empty one that would."""
     bucket = bucket_of(_hash(text, start, end), len(symbols.table))
     while symbols.table[bucket]:
-        symbol = symbols.table[bucket]
-        shift = symbols.ends[symbol - 1] - start
-        if symbols.ends[symbol] == end + shift:
+        own_start, own_end = place_of(symbols, symbols.table[bucket])
+        shift = own_start - start
+        if own_end == end + shift:
             place = start
             while place < end and symbols.text[place + shift] == text[place]:
                 place += 1
@@ -104,13 +114,13 @@ def find_symbol(symbols: Symbols, text: Bytes, start: int, end: int) -> int:
 @inner
 def sorts_before(symbols: Symbols, first: int, second: int) -> bool:
     """Compares two symbols as bytes."""
-    one, other = symbols.ends[first - 1], symbols.ends[second - 1]
-    while one < symbols.ends[first] and other < symbols.ends[second]:
+    (one, end), (other, other_end) = place_of(symbols, first), place_of(symbols, second)
+    while one < end and other < other_end:
         if symbols.text[one] != symbols.text[other]:
             return bool(symbols.text[one] < symbols.text[other])
         one += 1
         other += 1
-    return bool(other < symbols.ends[second])
+    return other < other_end
 
 
 @compiled
@@ -136,7 +146,8 @@ def _look_up(symbols: Symbols, count: int, text: Bytes, offsets: Ints, found: In
 def _rehash(symbols: Symbols, count: int) -> None:
     size = len(symbols.table)
     for symbol in range(1, count):
-        bucket = bucket_of(_hash(symbols.text, symbols.ends[symbol - 1], symbols.ends[symbol]), size)
+        start, end = place_of(symbols, symbol)
+        bucket = bucket_of(_hash(symbols.text, start, end), size)
         while symbols.table[bucket]:
             bucket = next_bucket(bucket, size)
         symbols.table[bucket] = symbol

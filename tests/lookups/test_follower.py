@@ -1,0 +1,102 @@
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import adindex
+from adindex.batch.build import build
+from adindex.batch.merge import merge
+from adindex.core.store import Store
+from adindex.serving.follower import Follower
+from adindex.serving.messages import Lookup
+from adindex.serving.searcher import Searcher
+from tests.lookups.deployment import event, submit, write_snapshots
+
+DISPLAY = [{"id": "c", "advertiser_id": "v", "kind": "display"}]
+
+
+def bid(group, micros):
+    return event("ad_groups", group, {"campaign_id": "c", "default_bid_micros": micros})
+
+
+def wait_for(condition):
+    while not condition():
+        time.sleep(0.01)
+
+
+def test_no_answer_goes_back_or_shows_half_a_batch_while_versions_swap(deploy):
+    groups = [{"id": name, "campaign_id": "c", "default_bid_micros": 1} for name in "ab"]
+    config, index = deploy(campaigns=DISPLAY, ad_groups=groups)
+    done = threading.Event()
+
+    def watch():
+        seen = []
+        while not done.wait(0.0005):
+            answer = index.lookup()
+            seen.append((answer.version, *(ad.bid_micros for ad in answer.ads)))
+        return seen
+
+    with ThreadPoolExecutor() as threads:
+        watching = threads.submit(watch)
+        for micros in range(2, 42):
+            token = submit(config, bid("a", micros), bid("b", micros))
+            if micros % 8 == 0:
+                last = merge(config).version
+        wait_for(lambda: index.lookup(after=token).version == last)
+        done.set()
+    seen = watching.result()
+    assert all(first == second for _, first, second in seen)
+    assert [row[1] for row in seen] == sorted(row[1] for row in seen)
+    assert len({row[0] for row in seen}) > 2
+
+
+def test_a_damaged_version_is_not_served_and_the_old_one_goes_on(deploy):
+    config, _ = deploy(campaigns=DISPLAY)
+    store, follower = Store(config), Follower(config)
+    follower.start()
+    follower.wait_until_ready()
+    publish = Store.publish
+
+    def publish_damaged(self, manifest, new_files):
+        next(path for path, file in new_files.items() if file == manifest.index["ad_groups"]).write_bytes(
+            b"rot"
+        )
+        return publish(self, manifest, new_files)
+
+    submit(config, bid("g", 6))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Store, "publish", publish_damaged)
+        merge(config)
+    wait_for(lambda: "damaged" in (follower.health().problem or ""))
+    submit(config, bid("g", 7))
+    wait_for(lambda: follower.lookup(Lookup()).ads[0].bid_micros == 7)
+    assert (follower.health().version, store.current_version()) == (1, 2)
+    with pytest.raises(adindex.DamagedError, match="checksum"):
+        adindex.open(config.file)
+
+    build(config)
+    wait_for(lambda: follower.health().version == 3)
+    assert (follower.lookup(Lookup()).ads[0].bid_micros, follower.health().problem) == (7, None)
+    follower.stop()
+
+
+def test_an_edit_that_fails_halfway_is_never_served_and_the_follower_recovers(deploy, monkeypatch):
+    config, index = deploy(campaigns=DISPLAY)
+    overlay = Searcher.overlay
+
+    def fail_once(self, rows):
+        monkeypatch.undo()
+        overlay(self, rows)
+        self.index.arrays.ad_groups["default_bid"] = 999
+        raise MemoryError
+
+    monkeypatch.setattr(Searcher, "overlay", fail_once)
+    token = submit(config, bid("g", 6))
+    assert index.lookup(after=token).ads[0].bid_micros == 6
+
+
+def test_opening_with_no_version_names_the_remedy(tmp_path):
+    config = write_snapshots(tmp_path, {"campaigns": [], "ad_groups": [], "ads": []})
+    with pytest.raises(adindex.UnavailableError, match="adindex build"):
+        adindex.open(config.file)

@@ -1,0 +1,35 @@
+import pytest
+
+from adindex.core.config.loading import load_config
+from adindex.core.errors import InputError
+
+TABLES = "[tables.campaigns]\n[tables.ad_groups]\n[tables.ads]\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('merge_evry = "5m"\n' + TABLES, "unknown key `merge_evry`. Did you mean `merge_every`?"),
+        (TABLES + 'snapshots = "a.csv"', "unknown key `tables.ads.snapshots`. Did you mean `snapshot`?"),
+        (TABLES + "[tables.keyword]", "unknown table `keyword`. Did you mean `keywords`?"),
+        ("[tables.ads]", "Add [tables.campaigns]."),
+        ('timezone = "Shanghai"\n' + TABLES, "`timezone`: 'Shanghai' is not a time zone"),
+        ('overlap = "soon"\n' + TABLES, "`overlap`: 'soon' is not a duration"),
+        ('merge_after = "many"\n' + TABLES, "merge_after"),
+        ('store = "${NO_SUCH_VARIABLE}"\n' + TABLES, "Export NO_SUCH_VARIABLE first."),
+        (TABLES + '[view]\nurl = "redis://127.0.0.1"', "[view] needs [kafka]"),
+        ("store = ", "is not valid TOML"),
+    ],
+)
+def test_a_mistake_is_named_with_its_remedy(tmp_path, text, message):
+    (tmp_path / "adindex.toml").write_text(text)
+    with pytest.raises(InputError) as raised:
+        load_config(tmp_path / "adindex.toml")
+    assert message in str(raised.value)
+
+
+def test_a_file_from_notepad_is_found_by_the_environment_and_anchors_paths(tmp_path, monkeypatch):
+    (tmp_path / "shop.toml").write_text('store = "${PLACE}/index"\n' + TABLES, "utf-8-sig", newline="\r\n")
+    monkeypatch.setenv("ADINDEX_CONFIG", str(tmp_path / "shop.toml"))
+    monkeypatch.setenv("PLACE", "data")
+    assert load_config().store_path == tmp_path / "data" / "index"
