@@ -51,6 +51,7 @@ def preview_table(config: Config, table: str, limit: int) -> list[BlockPreview]:
         open_database(config, Path(folder)) as (scratch, database),
         Snapshots(config, scratch) as snapshots,
     ):
+        database.sql("SET threads = 1")  # Rows then come in the order of their file.
         blocks = range(len(config.tables[table]))
         return [_preview(BlockReader(config, table, number, snapshots, database), limit) for number in blocks]
 

@@ -87,8 +87,8 @@ def _cast_flag(text: str, target: SourceType) -> str | None:
 
 
 def _read_time(text: str, target: SourceType) -> date | None:
-    if target.spelling and target.spelling.encoding == "datetime" and re.fullmatch("-?[0-9]{1,20}", text):
-        return counted_time(int(text), target.spelling.scale)
+    if target.counted_digits is not None and re.fullmatch("-?[0-9]{1,20}", text):
+        return counted_time(int(text), target.counted_digits) if int(text) else None
     return read_moment(text)
 
 

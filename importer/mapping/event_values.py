@@ -53,6 +53,8 @@ class ValueReader:
         self._described = self._has_schema and self._spelling is not None
         # A MySQL snapshot knows which columns are FLOAT.
         self._may_be_widened = not self._spelling and self._block.snapshot != "mysql"
+        counts = self._spelling and self._spelling.encoding in ("days", "datetime")
+        self._lacks_unit = source.type.family in TIMES and not counts and source.type.counted_digits is None
 
     def _find_spelling(self, dialect: Dialect) -> Spelling | None:
         if dialect.spellings is not None:
@@ -124,7 +126,7 @@ class ValueReader:
                 value = _unwidened(value)
             if isinstance(value, str) and self._type.family == "decimal" and not self._described:
                 return self._undescribed_decimal(value)
-            if type(value) is int and not self._spelling and self._type.family in TIMES:
+            if type(value) is int and self._lacks_unit:
                 raise InputError(COUNTED_TIME)
         return self._decode(value, self._spelling) if self._spelling else value
 

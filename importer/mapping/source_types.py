@@ -2,11 +2,13 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Literal
 
 import duckdb
 
 from adindex.core.errors import InputError
+from adindex.importer.database import connect
 from adindex.importer.dialects import Spelling
 
 Family = Literal[
@@ -38,6 +40,11 @@ class SourceType:
     declared: bool = False
     spelling: Spelling | None = None
     """How an event with no schema encodes the value, where the type settles that."""
+
+    @property
+    def counted_digits(self) -> int | None:
+        """Set if an integer is a count of seconds since 1970, with this many digits after the point."""
+        return self.spelling.scale if self.spelling and self.spelling.encoding == "datetime" else None
 
 
 TEXT = SourceType("text")
@@ -78,13 +85,15 @@ def with_known_scale(source_type: SourceType) -> SourceType:
     return replace(source_type, spelling=Spelling("decimal", source_type.scale))
 
 
+@cache
 def declared_type(text: str) -> SourceType:
     """From an entry of `types`, as DuckDB or MySQL writes it."""
     return replace(_read_declared(" ".join(text.lower().split())), declared=True)
 
 
 def _read_declared(text: str) -> SourceType:
-    name, size = re.fullmatch(r"(.*?) ?(?:\( ?(\d+) ?\))?", text).groups()  # type: ignore[union-attr]
+    sized = re.fullmatch(r"(\w+) ?\( ?(\d+) ?\)", text)
+    name, size = sized.groups() if sized else (text, None)
     if name in _UNITS:
         return SourceType("wall", "TIMESTAMP", spelling=Spelling("datetime", _UNITS[name]))
     if name == "datetime" or (name == "timestamp" and size):
@@ -101,9 +110,10 @@ def _read_declared(text: str) -> SourceType:
     if text in ("decimal", "numeric", "dec"):
         raise InputError(f'give {text} its digits and scale, such as "decimal(10,2)".')
     # MySQL allows 65 digits and DuckDB 38. Only the scale matters here.
-    text = re.sub(r"^(decimal|numeric) ?\( ?\d+", "decimal(38", text)
+    widest = re.sub(r"^(decimal|numeric) ?\( ?\d+", "decimal(38", text)
     try:
-        return with_known_scale(type_named(str(duckdb.sqltype(text))))
+        with connect(threads=1) as connection:
+            return with_known_scale(type_named(str(connection.sqltype(widest))))
     except duckdb.Error:
         raise InputError(
             f"{text!r} is not a type. Use one such as text, bigint, decimal(10,2), double, boolean, date, "
