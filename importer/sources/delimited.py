@@ -21,8 +21,7 @@ from adindex.importer.sources.usage import Usage
 from adindex.importer.sql import identifier, literal
 
 _HEAD_LINES = 200
-_BLANKS = " \t\u00a0\u3000"
-_SPACES_ONLY = re.compile(rf"\n[{_BLANKS}]+(?=\n|\Z)")
+_SPACES_ONLY = re.compile(r"\n[ \t\u00a0\u3000]+(?=\n|\Z)")
 
 
 @dataclass(frozen=True)
@@ -125,9 +124,7 @@ def _write_rows(
 ) -> None:
     types = ", ".join(f"c{index}: 'VARCHAR'" for index in range(len(layout.names)))
     cells = {
-        identifier(name): f"nullif(trim(c{index}, {literal(_BLANKS)}), '')"
-        for index, name in enumerate(layout.names)
-        if name
+        identifier(name): f"nullif(trim(c{index}), '')" for index, name in enumerate(layout.names) if name
     }
     # While the empty text is not null to DuckDB, it counts an empty cell too many as an error.
     scan = (

@@ -29,9 +29,11 @@ def read_lake(
     root = location.root
     if _METADATA.fullmatch(root.name):
         return _read_iceberg_at(location, root, partition_key, target)
-    tables = lake_tables(location)
+    tables = _lake_tables(location)
     if not tables:
         return None
+    if "Hudi" in tables.values():
+        raise InputError("it is a Hudi table, which adindex cannot read. Export its rows as plain Parquet.")
     if root not in tables or location.pattern:
         folder, kind = min(tables.items())
         raise InputError(
@@ -56,12 +58,14 @@ def read_catalog_table(
         return _read_iceberg(load_catalog(catalog).load_table(name), snapshot, partition_key, target)
 
 
-def lake_tables(location: Location) -> dict[PurePosixPath, str]:
+def _lake_tables(location: Location) -> dict[PurePosixPath, str]:
     """The tables that hold any of the location's data files, from above or from below its root."""
     tables = {}
-    for path in [*location.sizes, *location.list_above(("_delta_log", "metadata"))]:
+    for path in [*location.sizes, *location.list_above(("_delta_log", "metadata", ".hoodie"))]:
         if path.parent.name == "_delta_log":
             tables[path.parent.parent] = "Delta Lake"
+        elif path.parent.name == ".hoodie":
+            tables.setdefault(path.parent.parent, "Hudi")
         elif path.parent.name == "metadata" and _METADATA.fullmatch(path.name):
             tables.setdefault(path.parent.parent, "Iceberg")
     holders = {location.root, *(folder for path in location.data_files() for folder in path.parents)}

@@ -17,6 +17,7 @@ from adindex.importer.sources.locations import locate
 from adindex.importer.sources.partitions import as_of_time, choose_files
 from adindex.importer.sources.parts import Part, Snapshot, join_parts
 from adindex.importer.sources.usage import Usage
+from adindex.importer.sources_named import source_names
 
 if TYPE_CHECKING:
     from adindex.importer.mysql import Dump
@@ -97,5 +98,5 @@ class Snapshots:
 
 
 def _mysql_tables(table: str, block: Block) -> list[tuple[str | None, str]]:
-    names = [block.source] if isinstance(block.source, str) else block.source or [table]
-    return [(database or None, name) for database, _, name in (name.rpartition(".") for name in names)]
+    names = (name.rpartition(".") for name in source_names(table, block))
+    return [(database or None, name) for database, _, name in names]

@@ -37,9 +37,10 @@ def respell(snapshot: Snapshot, usage: Usage, connection: Connection, *, semicol
         column = _Column(name, snapshot.sql, connection)
         if usage.is_untyped_id(name):
             _check_ids(column)
-        if usage.reads(name) and not usage.keeps_spelling(name):
-            if expression := _plain_dates(column, usage) or _plain_numbers(column, usage, semicolons):
-                plain[name] = expression
+        if not usage.reads(name) or usage.keeps_spelling(name):
+            continue
+        if expression := _plain_dates(column, usage) or _plain_numbers(column, usage, semicolons):
+            plain[name] = expression
     if not plain:
         return snapshot
     replacements = ", ".join(f"{expression} AS {identifier(name)}" for name, expression in plain.items())

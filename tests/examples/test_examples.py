@@ -1,13 +1,17 @@
+import csv
 import json
+import re
 import shutil
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 
 import adindex
 from adindex.batch.build import build
 from adindex.core.config.loading import load_config
+from adindex.importer.snapshots import import_snapshots
 from adindex.speed.inbox import Inbox
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -106,3 +110,32 @@ def test_chinese_search(chinese, query, expected):
 def test_a_chinese_plan_runs_to_the_end_of_its_last_day_in_shanghai(chinese):
     assert ids(chinese.lookup("５ｇ手机", at="2026-11-11T23:59:59+08:00")) == ["301"]
     assert ids(chinese.lookup("５ｇ手机", at="2026-11-12T00:00:00+08:00")) == []
+
+
+def as_a_german_spreadsheet_saves(cell):
+    if day := re.fullmatch(r"(\d{4})-(\d\d)-(\d\d)(.*)", cell):
+        return f"{day[3]}.{day[2]}.{day[1]}{day[4]}"
+    return cell.replace(".", ",") if re.fullmatch(r"\d+\.\d+", cell) else cell
+
+
+@pytest.mark.parametrize("name", ["sponsored-products", "display", "chinese-search"])
+def test_an_example_gives_the_same_rows_after_a_trip_through_a_spreadsheet(name, tmp_path):
+    def rows(folder):
+        imported = import_snapshots(load_config(folder / "adindex.toml"), tmp_path / "work")
+        return {table: pq.read_table(path).sort_by("id").to_pylist() for table, path in imported.rows.items()}
+
+    saved = shutil.copytree(EXAMPLES / name, tmp_path / name)
+    for file in saved.rglob("*.csv"):
+        header, *body = csv.reader(file.read_text(encoding="utf-8").splitlines())
+        with file.open("w", encoding="utf-8-sig", newline="") as text:
+            titles = [
+                ["Export", *[""] * len(header[1:])],
+                [],
+                [cell.replace("_", " ").title() for cell in header],
+            ]
+            cells = [list(map(as_a_german_spreadsheet_saves, row)) for row in body]
+            csv.writer(text, delimiter=";").writerows([*titles, *cells, [""] * len(header)])
+    config = (saved / "adindex.toml").read_text(encoding="utf-8")
+    config = re.sub(r"(?m)^snapshot = ", 'date_format = "%d.%m.%Y"\nsnapshot = ', config)
+    (saved / "adindex.toml").write_text(config, encoding="utf-8-sig", newline="\r\n")
+    assert rows(saved) == rows(EXAMPLES / name)

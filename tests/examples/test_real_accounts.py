@@ -57,4 +57,10 @@ def test_a_google_account_builds_from_a_draft_and_the_report_says_why_nothing_is
     report = build(load_config(tmp_path / "adindex.toml")).report
     assert report.showable_ads == 0
     assert not any(table.rejected for table in report.tables.values())
-    print(report)
+    orphans = {name: table.orphaned for name, table in report.tables.items() if table.orphaned}
+    assert orphans == {"ads": 1, "ad_groups": 1}
+    assert [(each.reason, each.example) for each in report.obstacles] == [
+        ("its ad group is missing", "514818869462")
+    ]
+    for cause in ("No row of campaigns is active", "There are no bids"):
+        assert cause in " ".join(report.warnings)

@@ -75,6 +75,7 @@ def test_columns_are_joined_by_name_and_never_through_a_double(read, parquet, sa
         (["k/000000_0"], "k", "Set `file_format`"),
         (["k.parquet"], "k.parquet", "k.parquet cannot be read as parquet"),
         (["k.orc"], "k.orc", "k.orc cannot be read as orc"),
+        (["k/a.parquet", "k/.hoodie/hoodie.properties"], "k", "a Hudi table"),
         (["k/dt=latest/a.csv"], "k", "dt=latest is not a date"),
         (["k/dt=2026-02-30/a.csv"], "k", "is not a date"),
         (["k/dt=2026-12-29/a.csv", "k/dt=2026-12-30/_SUCCESS"], "k", "no partition that holds data has"),

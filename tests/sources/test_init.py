@@ -115,11 +115,11 @@ def test_a_database_is_drafted_without_its_password(mariadb, tmp_path, monkeypat
             "USE drafted",
             "CREATE TABLE plan (pk INT PRIMARY KEY, user_id INT, plan_status TINYINT)",
             "CREATE TABLE unit (pk INT PRIMARY KEY, parent INT, FOREIGN KEY (parent) REFERENCES plan (pk))",
-            "CREATE TABLE unit_keyword (unit_id INT, word CHAR(9), bid DECIMAL(6,2), PRIMARY KEY (unit_id, word))",
+            "CREATE TABLE keyword (unit_id INT, word CHAR(9), bid DEC(6,2), PRIMARY KEY (unit_id, word))",
             "CREATE TABLE unit_city (unit_id INT, city TEXT)",
             "INSERT INTO plan VALUES (1, 9, 1), (2, 9, 0)",
             "INSERT INTO unit VALUES (3, 1)",
-            "INSERT INTO unit_keyword VALUES (3, 'dress', 1.15)",
+            "INSERT INTO keyword VALUES (3, 'dress', 1.15)",
         ):
             cursor.execute(statement)
     password = urlsplit(mariadb.address).password

@@ -20,7 +20,7 @@ SAVED_AS = {
     "padded title": f"Keyword report,,,\nExported,2026-12-30,,\n,,,\n{CLEAN}",
     "sep line": f"sep=,\n{CLEAN}",
     "header as words": f" ID ,Ad Group Id,Text ,PRICE\n{FIRST}\n{SECOND}\n",
-    "spaces": 'id, ad_group_id, text, price\n007 , 1, "dress, long", 1.25\n12345678901234567890, 1, 连衣裙, \n',
+    "spaces": CLEAN.replace(",", ", ").replace(",  ", ", ").replace("007", "007\u00a0"),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "tabs": CLEAN.replace(",", "\t").replace('"dress\t long"', "dress, long").replace("\t\n", "\t\\N\n"),
     "decimal commas": "id;ad_group_id;text;price\n007;1;dress, long;1,25\n12345678901234567890;1;连衣裙;\n",
