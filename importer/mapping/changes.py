@@ -46,8 +46,6 @@ class ChangeMapper:
     def map(self, events: Sequence[Event], numbers: list[int], dialect: str) -> pa.Table:
         """Maps the events at these places, which share a dialect."""
         images = self._images(events, numbers, read_dialect(dialect).tool)
-        if not images:
-            return change_schema(self._plan.model.name).empty_table()
         rows, numbers, roles = map(list, zip(*images, strict=True))
         names, role_column = frozenset().union(*rows), pa.array(roles, pa.string())
         sources, unusable = {}, [fault_where(pc.equal(role_column, "broken"), "the row is not valid JSON")]
