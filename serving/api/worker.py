@@ -19,7 +19,7 @@ from adindex.serving.messages import AFTER_SECONDS
 
 logger = logging.getLogger(__name__)
 
-_SLOW_START_SECONDS = 5
+_SLOW_START_SECONDS = 3
 # Longer than the idle time of common proxies and client pools, so that they close first and lose no request.
 _KEEP_ALIVE_SECONDS = 120
 # How long a lookup may wait for a thread that holds the interpreter. Python's default is 5 ms.

@@ -23,7 +23,7 @@ function diffTables({ tables, mapping_changed }) {
   const differing = Object.entries(tables).filter(([, each]) => each.added + each.removed + each.changed);
   const counts = Object.keys(TONES).map((change) => [`#${change[0].toUpperCase()}${change.slice(1)}`, ([, each]) => count(each[change])]);
   const examples = differing.flatMap(([name, each]) => each.examples.map((example) => ({ name, ...example })));
-  const values = (row) => (row ? h("span.note", pairs(row) || "null") : "–");
+  const values = (row) => (row ? h("p.note", pairs(row) || "not set") : "–");
   const exampleColumns = [
     ["For example", (each) => `${words(each.name)} ${each.id}`],
     ["Change", (each) => badge(TONES[each.change], each.change)],

@@ -34,8 +34,10 @@ export const words = (name) => name.replaceAll("_", " ");
 
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
+export const plain = (value) => (typeof value === "string" ? value : JSON.stringify(value));
+
 export const pairs = (values) =>
   Object.entries(values)
     .filter(([, value]) => value !== null)
-    .map(([name, value]) => `${name}: ${typeof value === "string" ? value : JSON.stringify(value)}`)
+    .map(([name, value]) => `${name}: ${plain(value)}`)
     .join(" · ");

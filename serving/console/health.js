@@ -24,7 +24,9 @@ export function concerns({ status, traffic, errors }) {
   if (status) {
     for (const gap of status.gaps) add("bad", "Rebuild needed", `${gap.reason.replace(/\.$/, "")}. ${gap.remedy}`);
     if (status.view.problem) add("bad", "View down", status.view.problem);
-    if (status.kind === null) for (const problem of status.problems) add("bad", "No version", problem);
+    for (const problem of status.problems.filter((text) => !text.startsWith("rebuild needed"))) {
+      add("bad", status.kind === null ? "No version" : "Needs attention", problem);
+    }
     if (!status.jobs_running) add("warn", "No job runner", "Nothing merges or runs jobs until `adindex jobs` starts.");
   }
   if (traffic) {

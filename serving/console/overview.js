@@ -64,7 +64,7 @@ function view({ view, kind }) {
 }
 
 function version(status) {
-  let verdict = status.jobs_running ? ["good", "merging"] : ["warn", "no runner"];
+  let verdict = status.jobs_running ? ["good", "current"] : ["warn", "no runner"];
   if (status.kind === null) verdict = ["bad", "none"];
   return stop(`Version ${status.version ?? ""}`, verdict, [
     ["Kind", status.kind ?? "–"],

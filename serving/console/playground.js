@@ -2,7 +2,7 @@
 
 import { post } from "./api.js";
 import { badge, card, field, fill, h, notice, smallButton, table } from "./dom.js";
-import { ago, count, figure, money, pairs, plural, words } from "./format.js";
+import { ago, count, figure, money, pairs, plain, plural, words } from "./format.js";
 
 export function playground() {
   const inputs = {
@@ -86,8 +86,9 @@ function answerCard({ ads, version, lag_ms }, explain) {
   const owners = (ad) => `advertiser ${ad.advertiser_id} · campaign ${ad.campaign_id} · group ${ad.ad_group_id}`;
   const columns = [
     ["Rank", (ad) => ad.rank],
-    ["Ad", (ad) => [h("strong", ad.ad_id), " ", h("span.note", owners(ad)), h("p", pairs(ad.payload))]],
-    ["Keyword", (ad) => (ad.keyword === null ? "–" : [h("p", ad.keyword), badge("plain", ad.match_type)])],
+    ["Ad", (ad) => h("strong", ad.ad_id)],
+    ["Payload", (ad) => [h("p", Object.values(ad.payload).map(plain).join(" · ")), h("p.note", owners(ad))]],
+    ["Keyword", (ad) => (ad.keyword === null ? "–" : [h("p.keyword", ad.keyword), badge("plain", ad.match_type)])],
     ["#Bid", (ad) => money(ad.bid_micros)],
     ["#Quality", (ad) => figure(ad.quality)],
     ["#Score", (ad) => count(ad.score)],
@@ -102,7 +103,7 @@ function explanationCard(adId, { shown, rank, reasons, rows }) {
   const columns = [
     ["Table", (row) => words(row.table)],
     ["Id", (row) => row.id],
-    ["State", (row) => h("span.note", pairs(row.values))],
+    ["State", (row) => h("p.note", pairs(row.values))],
     ["From", (row) => badge(row.origin === "view" ? "teal" : "plain", row.origin)],
     ["#Changed", (row) => (row.changed_at ? h("span", { title: row.changed_at }, ago(row.changed_at)) : "snapshot")],
   ];

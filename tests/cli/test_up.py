@@ -1,4 +1,5 @@
 import json
+import shutil
 import signal
 import socket
 
@@ -57,10 +58,10 @@ def test_a_taken_port_is_one_message(shop, command):
 
 
 def test_a_first_build_that_fails_is_one_message(tmp_path):
-    (write_shop(tmp_path) / "warehouse" / "ads.parquet").unlink()
+    shutil.rmtree(write_shop(tmp_path) / "warehouse" / "ads")
     result = run(tmp_path, "up", "--port", "0")
     assert result.returncode == 1
-    assert "ads.parquet" in result.stderr
+    assert "warehouse/ads" in result.stderr
     assert "Traceback" not in result.stderr
 
 

@@ -28,8 +28,8 @@ def browser():
 
 
 def rewrite(folder, table, change):
-    file = folder / "warehouse" / f"{table}.parquet"
-    rows = pq.read_table(file)
+    (file,) = folder.glob(f"warehouse/{table}/*/rows.parquet")
+    rows = pq.ParquetFile(file).read()
     pq.write_table(pa.Table.from_pylist(change(rows.to_pylist()), rows.schema), file)
 
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import socket
 import tempfile
 from contextlib import ExitStack, closing, suppress
@@ -12,6 +11,7 @@ from adindex.batch.build import build
 from adindex.cli import hosting
 from adindex.cli.options import DEFAULT_PORT, LOOPBACK
 from adindex.cli.output import print_table
+from adindex.cli.supervisor import interrupt_on_signals
 from adindex.core.config.loading import load_config
 from adindex.core.config.settings import Config
 from adindex.core.logs import set_up_logs
@@ -27,8 +27,7 @@ from adindex.serving.api.tokens import LOOKUP_VARIABLE, admin_token, lookup_toke
 def run_demo(*, once: bool, on_stack: bool, port: int | None) -> None:
     os.environ.setdefault("ADINDEX_LOG_LEVEL", "warning")
     set_up_logs("demo")
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.default_int_handler)
+    interrupt_on_signals()
     with ExitStack() as resources:
         folder = Path(resources.enter_context(tempfile.TemporaryDirectory(prefix="adindex-demo-")))
         shop = make_shop()

@@ -8,8 +8,9 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from types import FrameType
 
 logger = logging.getLogger(__name__)
 
@@ -31,11 +32,21 @@ class Child:
 def stop_on_signals() -> threading.Event:
     """An event that Ctrl-C, SIGTERM or a closed terminal sets."""
     stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup means it
-            # In a thread, since the handler may interrupt code that holds the event's lock.
-            signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+    # In a thread, since the handler may interrupt code that holds the event's lock.
+    _handle_stop_signals(lambda *_: threading.Thread(target=stop.set).start())
     return stop
+
+
+def interrupt_on_signals() -> None:
+    """Makes each of those signals raise KeyboardInterrupt, so that `with` blocks clean up."""
+    _handle_stop_signals(signal.default_int_handler)
+
+
+def _handle_stop_signals(handler: Callable[[int, FrameType | None], object]) -> None:
+    signal.signal(signal.SIGINT, handler)
+    signal.signal(signal.SIGTERM, handler)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+        signal.signal(signal.SIGHUP, handler)
 
 
 def supervise(children: Sequence[Child], stop: threading.Event) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import date, timedelta
 from pathlib import Path
 from typing import Protocol
 
@@ -33,19 +34,20 @@ class Source(Protocol):
 
 
 class FileSource:
-    """Parquet snapshots, and Debezium events sent to the changes endpoint."""
+    """Yesterday's Parquet snapshots, and Debezium events sent to the changes endpoint."""
 
     road = "a Debezium event to POST /v1/changes"
 
     def __init__(self, shop: Shop, config_file: Path) -> None:
         self._shop = shop
-        warehouse = config_file.parent / "warehouse"
-        warehouse.mkdir()
+        partition = f"dt={date.today() - timedelta(days=1)}"
         for table, columns in SOURCES.items():
             schema = pa.schema({name: _ARROW_TYPES.get(kind, pa.string()) for name, kind in columns.items()})
             rows = pa.Table.from_pylist(list(shop[table].values()), schema)
-            pq.write_table(rows, warehouse / f"{table}.parquet")
-        config_file.write_text(_TOP + tables_toml("warehouse/{}.parquet"))
+            folder = config_file.parent / "warehouse" / table / partition
+            folder.mkdir(parents=True)
+            pq.write_table(rows, folder / "rows.parquet")
+        config_file.write_text(_TOP + tables_toml("warehouse/{}"))
 
     def update(self, client: Client, table: str, row_id: int, values: Row) -> None:
         row = self._shop[table][row_id]
