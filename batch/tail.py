@@ -10,6 +10,7 @@ from adindex.core.times import DAY, now
 from adindex.speed.batches import Batch, decode_batch
 from adindex.speed.freshness import complete_at
 from adindex.speed.view import Entry, View, ViewState
+from adindex.speed.views import is_full
 
 _ENTRIES_AT_ONCE = 2_000
 
@@ -43,7 +44,8 @@ def read_tail(config: Config, view: View, after: Cut) -> Tail:
         batches={entry.mark.position: decode_batch(entry.batch) for entries, _ in reads for entry in entries},
         cut=Cut(state.head, state.cursors, complete, state.checkpoint),
         ignored=view.ignored(),
-        is_refilling=complete < state.reset_at,
+        # A full view refills no further until it is merged, so waiting for it would never end.
+        is_refilling=complete < state.reset_at and not is_full(config, view.backlog(after.mark)),
     )
 
 
