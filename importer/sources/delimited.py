@@ -127,10 +127,12 @@ def _write_rows(
         identifier(name): f"nullif(trim(c{index}), '')" for index, name in enumerate(layout.names) if name
     }
     # While the empty text is not null to DuckDB, it counts an empty cell too many as an error.
+    # Its parallel reader can give up on line breaks inside quotes, without saying where.
     scan = (
         f"read_csv({path_literal(copy)}, auto_detect = false, header = false, columns = {{{types}}}, "
         f"delim = {literal(layout.delimiter)}, {_dialect(settings)}, new_line = '\\n', strict_mode = true, "
-        f"nullstr = {literal(settings.null_text)}, allow_quoted_nulls = false, hive_partitioning = false)"
+        f"nullstr = {literal(settings.null_text)}, allow_quoted_nulls = false, hive_partitioning = false, "
+        "parallel = false)"
     )
     rows = f"SELECT {', '.join(f'{cell} AS {name}' for name, cell in cells.items())} FROM {scan}"
     filled = f"FROM ({rows}) WHERE coalesce({', '.join(cells)}) IS NOT NULL"

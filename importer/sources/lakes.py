@@ -102,7 +102,7 @@ def _newest_partition(
 
 
 def _scan_delta(address: str, partition_key: str | None) -> tuple[pa.RecordBatchReader, datetime | None]:
-    from deltalake import DeltaTable, QueryBuilder
+    from deltalake import DeltaTable
 
     table = DeltaTable(address)
     chosen, start = _newest_partition(table.partitions(), partition_key)
@@ -113,12 +113,8 @@ def _scan_delta(address: str, partition_key: str | None) -> tuple[pa.RecordBatch
         )
         for values in chosen
     )
-    # Unlike the Arrow dataset, a query honours deletion vectors and renamed columns.
-    rows = (
-        QueryBuilder()
-        .register("t", table)
-        .execute(f"SELECT * FROM t WHERE {' OR '.join(conditions) or 'true'}")
-    )
+    # Unlike the Arrow dataset, a scan honours deletion vectors and renamed columns.
+    rows = table.scan(predicate=" OR ".join(conditions) or None)
     return pa.RecordBatchReader.from_stream(rows), start
 
 

@@ -18,7 +18,7 @@ class FileSettings(Section, frozen=True, kw_only=True):
     partition_key: str | None = None
     """The key that dates each partition, if it is not a usual one. With "", all partitions are read."""
     encoding: str = "utf-8"
-    delimiter: Annotated[str, Meta(pattern=r'^[^"\r\n]$')] | None = None
+    delimiter: Annotated[str, Meta(max_length=1, pattern=r'[^"\r\n]')] | None = None
     quote: Literal['"', "'", ""] = '"'
     skip_rows: Annotated[int, Meta(ge=0)] | None = None
     """The lines above the header."""
