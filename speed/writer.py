@@ -12,7 +12,7 @@ from adindex.speed.intake import CurrentRules, Intake
 from adindex.speed.recovery import ensure_view
 from adindex.speed.repeats import mark_repeats
 from adindex.speed.view import CursorMovedError, MarkLostError, ViewState, Write
-from adindex.speed.views import open_view
+from adindex.speed.views import is_full, open_view
 
 log = logging.getLogger(__name__)
 
@@ -40,8 +40,7 @@ class Writer:
         except MarkLostError:
             ensure_view(self._config, self.view, self._rules.store)
             return Intake(rules)
-        # The log reaches back to the previous version's cut, so each of its two stretches gets half.
-        if self._config.view and backlog.bytes >= self._config.view.max_bytes // 2:
+        if is_full(self._config, backlog):
             raise ViewFullError(
                 f"{backlog.events:,} changes wait for a merge, which is all that `view.max_megabytes` "
                 "allows. Later ones stay in Kafka. Run `adindex jobs` or `adindex merge`."

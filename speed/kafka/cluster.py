@@ -3,7 +3,7 @@
 import ssl
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any, NamedTuple
 
 from kafka import KafkaAdminClient, TopicPartition
@@ -80,7 +80,15 @@ class Cluster:
     def connect(self, client: Any, **options: Any) -> Any:
         """Makes one of kafka-python's clients."""
         timeouts = {"bootstrap_timeout_ms": TIMEOUT_SECONDS * 500, "reconnect_backoff_max_ms": 1_000}
-        return client(**self.client_options, **timeouts, **options)
+        # A client that fails to connect leaves its thread and sockets behind, and an outage makes many.
+        with ExitStack() as on_failure:
+
+            def make_network(**settings: Any) -> Any:
+                return on_failure.enter_context(closing(client.DEFAULT_CONFIG["kafka_client"](**settings)))
+
+            connected = client(**self.client_options, **timeouts, **options, kafka_client=make_network)
+            on_failure.pop_all()
+            return connected
 
     @contextmanager
     def explaining_failures(self) -> Iterator[None]:
@@ -113,13 +121,18 @@ class Cluster:
 
     @contextmanager
     def _asking(self) -> Iterator[Any]:
-        with self._lock, self.explaining_failures():
-            self._admin = self._admin or self.connect(KafkaAdminClient)
+        with self.explaining_failures():
+            # In an outage each caller's turn takes seconds, and a queue of them must not add those up.
+            if not self._lock.acquire(timeout=TIMEOUT_SECONDS):
+                raise kafka_errors.KafkaTimeoutError("no answer")
             try:
+                self._admin = self._admin or self.connect(KafkaAdminClient)
                 yield self._admin
             except kafka_errors.KafkaError:
                 self.close()
                 raise
+            finally:
+                self._lock.release()
 
 
 def _exists(topic: dict[str, Any]) -> bool:

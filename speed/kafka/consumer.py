@@ -6,6 +6,7 @@ all that we use of the private parts of Faust and aiokafka, which is why both ar
 
 import asyncio
 import contextlib
+import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
@@ -19,6 +20,9 @@ from adindex.core.errors import UnavailableError
 from adindex.speed.kafka.cluster import Partition
 from adindex.speed.kafka.reading import Fetch, Offsets
 
+FAUST_LOG = logging.getLogger("faust.subclasses")
+"""Else our subclasses would log Faust's every step as adindex's own."""
+
 _IDLE_MILLISECONDS = 100
 _STOP_SECONDS = 2
 _FETCH_BYTES = 1 << 20
@@ -31,7 +35,7 @@ class OffsetsLostError(UnavailableError):
 class _Thread(driver.AIOKafkaConsumerThread):
     """Its coroutines run on the thread that owns aiokafka's consumer."""
 
-    logger = driver.logger
+    logger = FAUST_LOG
     consumer: "WholeFetchConsumer"
     _committing: asyncio.Task[None] | None = None
 
@@ -97,7 +101,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
 class WholeFetchConsumer(driver.Consumer):
     """Faust's fetcher calls `step` over and over, and no message takes Faust's own path."""
 
-    logger = driver.logger
+    logger = FAUST_LOG
     client_options: dict[str, Any]
     step: Callable[[], Awaitable[None]]
     _thread: _Thread

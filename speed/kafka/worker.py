@@ -1,7 +1,6 @@
 """The Faust app: its fetcher hands each whole fetch to an agent, which writes it to the view."""
 
 import asyncio
-import logging
 import tempfile
 import threading
 import time
@@ -9,10 +8,11 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 import faust
+from faust.app.base import BootStrategy
 
 from adindex.core.errors import AdindexError, UnavailableError
 from adindex.speed.kafka.cluster import Cluster
-from adindex.speed.kafka.consumer import OffsetsLostError, WholeFetchConsumer
+from adindex.speed.kafka.consumer import FAUST_LOG, OffsetsLostError, WholeFetchConsumer
 from adindex.speed.kafka.reading import Fetch, Offsets, Reader
 from adindex.speed.troubles import Troubles
 from adindex.speed.view import CursorMovedError
@@ -24,11 +24,13 @@ _STOP_SECONDS = 3
 _SESSION_SECONDS = 6
 
 
-class _App(faust.App):
-    logger = logging.getLogger("faust")
+class _ConsumeOnly(BootStrategy):
+    enable_kafka_producer = False
 
-    class BootStrategy(faust.App.BootStrategy):  # type: ignore[name-defined,misc]
-        enable_kafka_producer = False
+
+class _App(faust.App):
+    BootStrategy = _ConsumeOnly
+    logger = FAUST_LOG
 
 
 class Worker:
@@ -114,7 +116,7 @@ class Worker:
     async def _hand_over(self, fetch: Fetch) -> None:
         written: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         # Faust empties its channels when partitions are dealt out again, and no answer would then come.
-        rebalancing = asyncio.ensure_future(self._consumer.suspend_flow.wait())
+        rebalancing: asyncio.Future[Any] = asyncio.ensure_future(self._consumer.suspend_flow.wait())
         try:
             await self._fetches.put((fetch, written))
             await asyncio.wait([written, rebalancing], return_when=asyncio.FIRST_COMPLETED)

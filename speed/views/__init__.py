@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from adindex.core.config.settings import Config
-from adindex.speed.view import View
+from adindex.speed.view import Backlog, View
 from adindex.speed.views.sqlite import SqliteView
 
 
@@ -14,6 +14,12 @@ def open_view(config: Config) -> View:
     from adindex.speed.views.redis import RedisView  # slow to import, and often not needed
 
     return RedisView(config, config.view)
+
+
+def is_full(config: Config, waiting: Backlog) -> bool:
+    """Whether the writer holds back until the next merge."""
+    # The log reaches back to the previous version's cut, so each of its two stretches gets half.
+    return config.view is not None and waiting.bytes >= config.view.max_bytes // 2
 
 
 def sqlite_path(config: Config) -> Path:

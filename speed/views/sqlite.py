@@ -77,7 +77,7 @@ class SqliteView:
         with self._connection() as db:
             db.execute("begin")
             state = _state(db)
-            first, last = _totals(db, after), state and _totals(db, state.head)
+            first, last = _totals(db, after), _totals(db, state.head) if state else None
             if first is None or last is None:
                 raise mark_lost(after)
             return Backlog(last.events - first.events, last.bytes - first.bytes)

@@ -1,7 +1,9 @@
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
+from kafka.admin import KafkaAdminClient, UserScramCredentialUpsertion
 
 from adindex.core.errors import InputError, UnavailableError
 from adindex.speed.inbox import Inbox
@@ -13,6 +15,7 @@ from tests.speed.shop import bid_event, body, configure, make_certificate, open_
 from tests.speed.streaming import catch_up, streaming
 
 LOGIN = 'org.apache.kafka.common.security.plain.PlainLoginModule required user_ads="right";'
+SCRAM = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
 
 
 @pytest.mark.parametrize(
@@ -37,6 +40,15 @@ def test_each_store_has_a_topic_of_its_own(tmp_path):
     assert names[0] == names[1] != names[2]
 
 
+def test_a_failed_connection_leaves_no_thread_behind(tmp_path, monkeypatch):
+    monkeypatch.setattr("adindex.speed.kafka.cluster.TIMEOUT_SECONDS", 0.2)
+    cluster = Cluster(configure(tmp_path, f'[kafka]\nbrokers = "127.0.0.1:{free_port()}"'))
+    before = set(threading.enumerate())
+    with pytest.raises(UnavailableError, match="Check that it is up"):
+        cluster.layout()
+    assert set(threading.enumerate()) <= before
+
+
 @pytest.mark.stack
 def test_changes_pass_through_a_broker_that_wants_tls_and_a_login(tmp_path):
     make_certificate(tmp_path)
@@ -51,14 +63,22 @@ def test_changes_pass_through_a_broker_that_wants_tls_and_a_login(tmp_path):
         "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL",
         "ssl.keystore.type": "PEM",
         "ssl.keystore.location": str(tmp_path / "broker.pem"),
-        "sasl.enabled.mechanisms": "PLAIN",
+        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
+        "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": SCRAM,
         "listener.name.sasl_ssl.plain.sasl.jaas.config": LOGIN,
     }
     settings = f'[kafka]\nbrokers = "{address}"\ntls = true\nsasl = "PLAIN"\nusername = "ads"\n'
     trust = 'ca_file = "cert.pem"\n'
     with broker:
         config = open_shop(tmp_path, settings + trust + 'password = "right"')
-        with closing(Inbox(config)) as inbox, streaming(config):
+        with KafkaAdminClient(bootstrap_servers=broker.address) as admin:
+            admin.alter_user_scram_credentials(
+                [UserScramCredentialUpsertion("ads", "SCRAM-SHA-512", "other")]
+            )
+        by_scram = configure(
+            tmp_path, settings.replace("PLAIN", "SCRAM-SHA-512") + trust + 'password = "other"'
+        )
+        with closing(Inbox(config)) as inbox, streaming(by_scram):
             catch_up(config)
             inbox.submit(body(bid_event(1, 5)), "debezium")
             catch_up(config)

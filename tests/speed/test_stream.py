@@ -7,9 +7,11 @@ from contextlib import closing
 
 import pytest
 from kafka import KafkaProducer, TopicPartition
+from redis import Redis
 
 from adindex.batch.merge import merge
 from adindex.core.times import HOUR, MILLISECOND, now
+from adindex.speed.deployment import deployment_id
 from adindex.speed.inbox import Inbox
 from adindex.speed.kafka.cluster import Cluster
 from adindex.speed.outlet import open_outlet
@@ -188,7 +190,7 @@ def test_without_merges_the_writer_holds_back_and_then_catches_up(tmp_path, conn
     connector.send(bid_event(1, 5))
     with streaming(config):
         eventually(lambda: waiting_bids(config))
-        connector.send(bid_event(1, 6))
+        connector.send(bid_event(1, 6, too_much_for_one_fetch="x" * (3 << 20)))
         sent_at = now()
         eventually(
             lambda: any("wait for a merge" in getattr(record, "problem", "") for record in caplog.records)
@@ -196,5 +198,11 @@ def test_without_merges_the_writer_holds_back_and_then_catches_up(tmp_path, conn
         time.sleep(0.5)
         assert waiting_bids(config) == [("1", 5)]
         assert known_complete_at(config) < sent_at
+
+        # A refill that does not fit must not wait for a merge that waits for the refill.
+        with Redis.from_url(redis.address) as client:
+            client.delete(*client.keys(f"*{deployment_id(config)}*"))
+        with closing(open_view(config)) as view:
+            eventually(lambda: view.counters().get("changes"))
         merge(config)
         eventually(lambda: waiting_bids(config) == [("1", 6)])

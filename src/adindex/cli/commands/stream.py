@@ -1,3 +1,5 @@
+import gc
+
 from adindex.cli.options import ConfigOption, MetricsPortOption
 
 
@@ -10,4 +12,7 @@ def stream(config: ConfigOption = None, metrics_port: MetricsPortOption = None) 
     from adindex.core.config.loading import load_config
     from adindex.speed.stream import run_stream
 
+    # By default the collector walks every library's objects once or twice for each large batch.
+    gc.freeze()
+    gc.set_threshold(50_000)
     run_role("stream", load_config(config), run_stream, metrics_port)
