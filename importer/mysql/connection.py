@@ -17,6 +17,7 @@ from adindex.core.errors import AdindexError, InputError, UnavailableError
 
 Connection: TypeAlias = "pymysql.Connection[pymysql.cursors.Cursor]"
 
+_ENCODERS_ONLY: dict[Any, Any] = pymysql.converters.encoders
 _GRANT = "Grant the account SELECT on the tables, and RELOAD, REPLICATION SLAVE, REPLICATION CLIENT ON *.*."
 _ACCOUNT = "Check the user and password in the MySQL URL, and the hosts from which that account may connect."
 _TLS = 'Set `tls_ca` in [mysql] to the CA that signed the server\'s certificate, or `tls = "off"` for no TLS.'
@@ -52,7 +53,7 @@ def connect(settings: MysqlSettings, timeout: float | None = None) -> Iterator[C
             database=settings.database,
             ssl=_tls_context(settings),
             ssl_disabled=settings.tls == "off",
-            conv=dict(pymysql.converters.encoders),
+            conv=_ENCODERS_ONLY,
             init_command="SET time_zone = '+00:00', sql_mode = ''",
             autocommit=True,
             read_timeout=timeout,

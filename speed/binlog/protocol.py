@@ -61,7 +61,7 @@ def read_records(connection: Connection, file: str, position: int) -> Iterator[R
     _request_binlog(connection, file, position)
     offset, has_checksums = binlog_offset(file, position), False
     while True:
-        packet = connection._read_packet()  # type: ignore[attr-defined]
+        packet = connection._read_packet()  # type: ignore[no-untyped-call]
         if packet.is_eof_packet():
             raise UnavailableError("MySQL ended the binlog connection.")
         data = packet.get_all_data()

@@ -187,7 +187,7 @@ class Transactions:
     def _commit(self, record: Record) -> Parcel | None:
         transaction, self._open = self._open, None
         self._tables.forget_if_many()
-        return transaction and self._let_go(transaction, record)
+        return self._let_go(transaction, record) if transaction else None
 
     def _roll_back(
         self, transaction: _Transaction, savepoint: tuple[int, int] | None, record: Record
@@ -228,10 +228,10 @@ class Transactions:
         self._state.not_before, self._state.time = 0, max(self._state.time, last.time)
         # A record's time is cut to whole seconds, and a gap's must not lie before what it lost.
         ended = min(now(), max(transaction.ended, last.time) + SECOND - 1)
-        gaps = [
-            Gap(ended, reason, *(table or (None, None)), self._position(last))
-            for reason, table in transaction.misses
-        ]
+        gaps = []
+        for reason, table in transaction.misses:
+            database, name = table or (None, None)
+            gaps.append(Gap(ended, reason, database, name, self._position(last)))
         return Parcel(events=transaction.events, gaps=gaps, notes=transaction.notes)
 
     def _is_wanted(self, table: Table | None, record: Record, transaction: _Transaction) -> bool:
