@@ -1,0 +1,18 @@
+# One image for every role. Build it from the top of the repository.
+FROM python:3.12.8-slim-bookworm AS build
+RUN python -m venv /opt/adindex
+COPY . /source
+RUN /opt/adindex/bin/pip install --no-cache-dir --constraint /source/constraints.txt /source
+
+FROM python:3.12.8-slim-bookworm
+# A new volume takes its owner from the folder that it is mounted on.
+RUN useradd --uid 10001 --no-create-home adindex && install -d -o adindex /var/lib/adindex /shop
+COPY --from=build /opt/adindex /opt/adindex
+COPY docker/adindex.toml /etc/adindex/adindex.toml
+ENV PATH=/opt/adindex/bin:$PATH \
+    ADINDEX_CONFIG=/etc/adindex/adindex.toml \
+    NUMBA_CACHE_DIR=/var/lib/adindex/compiled \
+    PYTHONUNBUFFERED=1
+USER 10001
+WORKDIR /var/lib/adindex
+CMD ["adindex", "--help"]
