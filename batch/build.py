@@ -42,8 +42,7 @@ def build(
         latest = read_latest(building=True)
         cutoffs = _choose_cutoffs(work, imported, as_of, latest)
         refuse_stale_snapshots(imported.mapping, cutoffs, latest.history, force)
-        draft = Draft(work, imported.mapping, cutoffs, imported.rows)
-        draft.rejects = imported.rejects
+        draft = Draft.of_snapshots(work, imported, cutoffs)
         while not (published := _attempt(work, latest, draft, imported, force)):
             take_lease(work)
             latest = read_latest(building=True)

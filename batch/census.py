@@ -7,9 +7,10 @@ from typing import Any
 
 import duckdb
 
-from adindex.batch.queries import Rows, connect, define_tables
+from adindex.batch.queries import connect, define_tables
 from adindex.core.config.settings import Config
 from adindex.core.model import PARENTS, TABLES
+from adindex.core.row_files import Rows
 from adindex.core.store_reports import Bids, Measures, Obstacle
 from adindex.core.times import now, read_zone, to_datetime
 

@@ -7,13 +7,13 @@ import duckdb
 import msgspec
 
 from adindex.batch.draft import served_rows
-from adindex.batch.queries import Rows, connect, live_rows
+from adindex.batch.queries import connect, live_rows
 from adindex.batch.workspace import Workspace
 from adindex.core.config.settings import Config
 from adindex.core.config.tables import Mapping
 from adindex.core.errors import InputError
 from adindex.core.model import TABLES
-from adindex.core.row_files import read_rows
+from adindex.core.row_files import Rows, find_rows
 from adindex.core.rows import row_schema
 from adindex.core.store import no_version
 from adindex.importer.sql import identifier
@@ -85,8 +85,8 @@ def _open(work: Workspace, name: str) -> tuple[Mapping, Rows]:
         manifest = work.hold(int(name))
     else:
         raise InputError(f"{name!r} is not a version. Give a number, `current`, `served` or `refused`.")
-    store.verify_all(manifest.rows.values())
-    return manifest.mapping, {table: store.path(file) for table, file in manifest.rows.items()}
+    store.verify_all(manifest.row_files())
+    return manifest.mapping, store.rows_of(manifest)
 
 
 def _diff_table(
@@ -106,8 +106,8 @@ def _diff_table(
     return TableDiff(counts.get("added", 0), counts.get("removed", 0), counts.get("changed", 0), shown)
 
 
-def rows_by_id(table: str, path: Path | None, ids: list[str]) -> dict[str, dict[str, Any]]:
-    rows = read_rows(path, ids).to_pylist() if path and ids else []
+def rows_by_id(table: str, parts: list[Path] | None, ids: list[str]) -> dict[str, dict[str, Any]]:
+    rows = find_rows(parts, ids).to_pylist() if parts and ids else []
     return {
         row["id"]: {name: row[name] for name in _compared(table)[1:]} for row in rows if not row["deleted"]
     }

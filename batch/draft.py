@@ -9,14 +9,15 @@ import pyarrow as pa
 
 from adindex.batch.cutoffs import Cutoffs, is_needed
 from adindex.batch.history import replay
-from adindex.batch.queries import Rows
+from adindex.batch.parts import lay_over_parts, split_file
 from adindex.batch.workspace import Latest, Workspace
 from adindex.core.config.tables import Mapping
 from adindex.core.cutoff import winners
 from adindex.core.manifest import Manifest, Reach, StoredFile
-from adindex.core.row_files import read_rows, replace_rows
+from adindex.core.row_files import Rows, find_rows
 from adindex.core.store import seal
 from adindex.importer.mapper import Mapper
+from adindex.importer.snapshots import Imported
 
 Winners = dict[str, pa.Table]
 
@@ -32,21 +33,28 @@ class Draft:
         self.new_files: dict[Path, StoredFile] = {}
         self._work = work
         self._mapper = Mapper(mapping)
-        self._index: dict[str, Path] = {}
+        self._index: list[dict[str, Path]] = []
         self._shared: dict[Path, StoredFile] = {}
         self._position: int | None = None
         """The rows hold every change up to this log position. None while they are a bare snapshot."""
 
     @classmethod
+    def of_snapshots(cls, work: Workspace, imported: Imported, cutoffs: Cutoffs) -> Self:
+        folder, shards = work.new_folder(), imported.mapping.shards
+        rows = {table: split_file(table, path, shards, folder) for table, path in imported.rows.items()}
+        draft = cls(work, imported.mapping, cutoffs, rows)
+        draft.rejects = imported.rejects
+        return draft
+
+    @classmethod
     def of_version(cls, work: Workspace, manifest: Manifest, *, with_index: bool = False) -> Self:
         """Verifies what it takes, or damage would pass into new files under fresh checksums."""
         path = work.store.path
-        index = manifest.index if with_index else {}
-        work.store.verify_all([*manifest.rows.values(), *index.values()])
-        rows = {table: path(file) for table, file in manifest.rows.items()}
-        draft = cls(work, manifest.mapping, manifest.cutoffs, rows)
+        work.store.verify_all([*manifest.row_files(), *(manifest.index_files() if with_index else [])])
+        draft = cls(work, manifest.mapping, manifest.cutoffs, work.store.rows_of(manifest))
         draft.rejects = path(manifest.rejects) if manifest.rejects else None
-        draft._index = {name: path(file) for name, file in index.items()}
+        if with_index:
+            draft._index = [{name: path(file) for name, file in files.items()} for files in manifest.index]
         draft._shared = {path(file): file for file in manifest.files().values()}
         draft._position = manifest.cut.mark.position
         return draft
@@ -77,33 +85,36 @@ class Draft:
         # Slow to load: audits and diffs do without it, and publishers preload it.
         from adindex.core.index.building import build_index, merge_index
 
-        folder, progress = self._work.new_folder(), self._work.progress
-        if not self._index:
-            self._index = build_index(self.mapping, self.rows, folder, progress)
-        elif won:
-            self._index |= merge_index(self.mapping, self._index, won, self.rows, folder, progress)
+        mapping, new_folder, progress = self.mapping, self._work.new_folder, self._work.progress
+        # One shard at a time, so that memory follows the shard and not the whole.
+        self._index = [
+            merge_index(mapping, shard, self._index[shard], won, self.rows, new_folder(), progress)
+            if self._index
+            else build_index(mapping, shard, self.rows, new_folder(), progress)
+            for shard in range(mapping.shards)
+        ]
 
     def drop_index(self) -> None:
-        self._index = {}
+        self._index = []
 
-    def seal(self) -> tuple[dict[str, StoredFile], dict[str, StoredFile], StoredFile | None]:
+    def seal(self) -> tuple[dict[str, list[StoredFile]], list[dict[str, StoredFile]], StoredFile | None]:
         """The rows, the index and the rejects, as a manifest names them. Fills `new_files`."""
-        paths = {*self.rows.values(), *self._index.values(), *([self.rejects] if self.rejects else [])}
+        paths = {self.rejects} if self.rejects else set()
+        paths.update(*self.rows.values(), *(files.values() for files in self._index))
         sealed = self.new_files | seal(paths - self._shared.keys() - self.new_files.keys())
         self.new_files = {path: file for path, file in sealed.items() if path in paths}
         files = self._shared | self.new_files
         return (
-            {table: files[path] for table, path in self.rows.items()},
-            {name: files[path] for name, path in self._index.items()},
+            {table: [files[path] for path in parts] for table, parts in self.rows.items()},
+            [{name: files[path] for name, path in named.items()} for named in self._index],
             files[self.rejects] if self.rejects else None,
         )
 
     def _lay(self, folder: Path, table: str, changes: pa.Table) -> pa.Table:
-        path = self.rows[table]
-        won = winners(table, changes, self.cutoffs[table], partial(read_rows, path))
+        parts = self.rows[table]
+        won = winners(table, changes, self.cutoffs[table], partial(find_rows, parts))
         if len(won):
-            self.rows[table] = folder / f"{table}.parquet"
-            replace_rows(path, won, self.rows[table])
+            self.rows[table] = lay_over_parts(table, parts, won, self.mapping.shards, folder)
         return won
 
 

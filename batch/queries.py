@@ -1,21 +1,19 @@
 """SQL over files of mapped rows."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import duckdb
 
 from adindex.core.config.settings import Config
 from adindex.core.errors import UnavailableError
 from adindex.core.model import TABLES
+from adindex.core.row_files import Rows
 from adindex.core.rows import row_schema
 from adindex.core.store import Store
 from adindex.importer.database import complaint, connect_within
 from adindex.importer.sql import literal
-
-Rows = dict[str, Path]
-"""A Parquet file of `row_schema` for each configured table."""
 
 _SQL_TYPES = {"bool": "BOOLEAN", "int64": "BIGINT", "double": "DOUBLE", "string": "VARCHAR"}
 
@@ -36,8 +34,9 @@ def live_rows(rows: Rows, table: str) -> str:
     """A subquery for a table without its tombstones. One that is not configured is empty."""
     if table in rows:
         # DuckDB reads a path as a glob, in which brackets make a character stand for itself.
-        path = "".join(f"[{letter}]" if letter in "[*?" else letter for letter in str(rows[table]))
-        return f"(FROM read_parquet({literal(path)}, hive_partitioning = false) WHERE NOT deleted)"
+        paths = (re.sub(r"[\[*?]", r"[\g<0>]", str(path)) for path in rows[table])
+        files = ", ".join(map(literal, paths))
+        return f"(FROM read_parquet([{files}], hive_partitioning = false) WHERE NOT deleted)"
     columns = (f'NULL::{_SQL_TYPES[str(field.type)]} AS "{field.name}"' for field in row_schema(table))
     return f"(SELECT {', '.join(columns)} LIMIT 0)"
 

@@ -9,7 +9,7 @@ from adindex.core.config.settings import Config
 from adindex.core.errors import InputError
 from adindex.core.events import Reject
 from adindex.core.model import TABLES
-from adindex.core.row_files import read_parts
+from adindex.core.row_files import read_pieces
 from adindex.core.store import Store, no_version
 from adindex.speed.view import MAX_RECORDS
 from adindex.speed.views import open_view
@@ -27,7 +27,7 @@ def list_rejects(config: Config, table: str | None = None, limit: int = 100) -> 
         rejects = [reject for reject in view.rejects(MAX_RECORDS) if table in (None, reject.table)][:limit]
     if manifest.rejects:
         store.verify(manifest.rejects)
-        for part in read_parts(store.path(manifest.rejects)):
+        for part in read_pieces(store.path(manifest.rejects)):
             rows = part.filter(pc.field("table") == table) if table else part
             wanted = rows.select(["table", "id", "reason", "origin"]).slice(0, limit - len(rejects))
             rejects += [Reject(**row) for row in wanted.to_pylist()]

@@ -59,7 +59,7 @@ def _measure_served(work: Workspace, latest: Latest) -> tuple[Measures | None, b
         rows = served_rows(work, latest)
     except DamagedError:
         return manifest.measures, True
-    others = [*manifest.index.values(), *([manifest.rejects] if manifest.rejects else [])]
+    others = [*manifest.index_files(), *([manifest.rejects] if manifest.rejects else [])]
     found_damage = manifest.version != latest.version or any(map(work.store.damage, others))
     # Holds expire, so with them the recorded count may be out of date even if nothing has changed.
     if not latest.tail.batches and "holds" not in rows:

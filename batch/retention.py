@@ -57,9 +57,9 @@ def _awaits_first_build(reach: Reach, manifest: Manifest, config: Config) -> boo
 
 def _is_usable(store: Store, manifest: Manifest, current: Manifest) -> bool:
     # A rollback needs only a build's rows.
-    files = manifest.rows if manifest.version in current.builds else manifest.files()
+    files = manifest.row_files() if manifest.version in current.builds else manifest.files().values()
     try:
-        store.verify_all(files.values())
+        store.verify_all(files)
     except DamagedError:
         return False
     return True

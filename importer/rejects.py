@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 
 from adindex.core.config.settings import Config
 from adindex.core.errors import InputError
-from adindex.core.row_files import read_parts
+from adindex.core.row_files import read_pieces
 from adindex.importer.database import Connection
 from adindex.importer.mapping.plan import block_key
 from adindex.importer.settling import Settled, scan
@@ -50,7 +50,7 @@ def check_rejects(
 def gather_rejects(parts: list[Path | None], target: Path) -> None:
     with pq.ParquetWriter(target, _REJECTS, compression="zstd") as writer:
         for path in filter(None, parts):
-            for part in read_parts(path):
+            for part in read_pieces(path):
                 writer.write_table(part.select(_REJECTS.names).cast(_REJECTS))
 
 

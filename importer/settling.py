@@ -4,12 +4,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from adindex.core.model import TABLES
+from adindex.core.row_files import row_writer
 from adindex.core.rows import row_schema
 from adindex.importer.database import Connection
 from adindex.importer.reading import ROWS_AT_ONCE
 from adindex.importer.sources.parts import path_literal
 from adindex.importer.sql import identifier, literal
-from adindex.importer.staging import Staged, row_writer
+from adindex.importer.staging import Staged
 
 _REPEATED = "id: several rows have it, with different values; for a history, set latest_by"
 _TIED = "id: its newest rows by latest_by tie, with different values"

@@ -86,7 +86,7 @@ def import_snapshots(
         gather_rejects([tables[name].rejects for name in config.tables], rejects)
         blocks = {name: [reader.mapped for reader in opened[name][0]] for name in config.tables}
         return Imported(
-            Mapping(blocks, config.text, config.timezone),
+            Mapping(blocks, config.text, config.timezone, config.shards),
             {name: tables[name].rows.rename(folder / f"{name}.parquet") for name in config.tables},
             rejects,
             {name: tables[name].reports for name in config.tables},

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from adindex.core.rows import row_schema
+from adindex.core.row_files import row_writer
 from adindex.importer.reading import Batch, BlockReader
 from adindex.importer.sources.parts import ORIGIN
 
@@ -28,11 +28,6 @@ class Staged:
     """What the turns cast to, or None without `latest_by`."""
     read: int = 0
     rejected: int = 0
-
-
-def row_writer(path: Path, table: str) -> pq.ParquetWriter:
-    schema = row_schema(table)
-    return pq.ParquetWriter(path, schema, compression="zstd", use_dictionary=False, write_statistics=False)
 
 
 def stage(reader: BlockReader, folder: Path) -> Staged:

@@ -38,8 +38,10 @@ class FollowerHealth(msgspec.Struct):
 class Follower:
     """Lookups may come from any thread, and never touch the network or wait for a version to load."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, shard: int | None = None) -> None:
+        """With a shard, it answers for that shard's ad groups only."""
         self._config = config
+        self._shard = shard
         self._store = Store(config)
         self._served: Tail | None = None
         self._next: Tail | None = None
@@ -155,11 +157,17 @@ class Follower:
     def _load(self, view: View) -> Replica:
         ensure_view(self._config, view, self._store)
         manifest = self._store.manifest(self._store.current_version() or 0)
+        if self._shard is not None and self._shard >= manifest.mapping.shards:
+            raise UnavailableError(
+                f"Version {manifest.version} has {manifest.mapping.shards} shard(s), counted from 0, "
+                f"and so no shard {self._shard}. Build with more `shards`, or stop this server."
+            )
         with self._store.hold(manifest.version):
-            self._store.verify_all(set(manifest.index.values()) - self._verified)
-            self._verified = set(manifest.index.values())
+            files = {*manifest.index_files(self._shard), *manifest.row_files(self._shard)}
+            self._store.verify_all(files - self._verified)
+            self._verified = files
             warm_up()
-            return Replica(self._config, self._store, manifest)
+            return Replica(self._config, self._store, manifest, self._shard)
 
     def _hand_over(self, successor: Tail) -> None:
         """Halts the served replica, and swaps once its successor has passed it, so that no row goes back."""

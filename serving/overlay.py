@@ -1,13 +1,12 @@
 """The rows that have changed since a version, and the way to any row's present state."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from adindex.core.row_files import read_rows
+from adindex.core.row_files import Rows, find_rows
 from adindex.core.rows import last_of_each_id, not_replaced, row_schema
 
 _MAX_LAYERS = 256
@@ -16,7 +15,7 @@ _MAX_LAYERS = 256
 class OverlayRows:
     """Immutable, so that a slow reader keeps one state while the follower moves on."""
 
-    def __init__(self, files: dict[str, Path], layers: dict[str, tuple[pa.Table, ...]] | None = None) -> None:
+    def __init__(self, files: Rows, layers: dict[str, tuple[pa.Table, ...]] | None = None) -> None:
         self._files = files
         self._layers = layers or {}
         self.count = sum(len(layer) for layers in self._layers.values() for layer in layers)
@@ -34,9 +33,12 @@ class OverlayRows:
     def find(self, table: str, values: Sequence[str], column: str = "id") -> tuple[pa.Table, pa.Table]:
         """The present rows with one of these values in a column: the version's, and the view's."""
         changed = self.changed(table)
-        stored = read_rows(self._files[table], values, column) if table in self._files else changed
+        stored = find_rows(self._files[table], values, column) if table in self._files else changed
         chosen = pc.is_in(changed[column], pa.array(values, pa.string()))
         return not_replaced(stored, changed), changed.filter(chosen)
+
+    def present(self, table: str, ids: Sequence[str]) -> pa.Table:
+        return pa.concat_tables(self.find(table, ids))
 
 
 def _flatten(layers: Sequence[pa.Table]) -> pa.Table:

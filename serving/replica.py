@@ -4,23 +4,19 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import NoReturn
-
-import pyarrow as pa
 
 from adindex.core.config.settings import Config
 from adindex.core.cutoff import winners
 from adindex.core.errors import UnavailableError
-from adindex.core.index.files import map_files
-from adindex.core.index.index import Index
 from adindex.core.manifest import Cursors, Manifest
+from adindex.core.shards import as_seen_by
 from adindex.core.store import Store
 from adindex.core.times import MILLISECOND, now
 from adindex.importer.mapper import Mapper
 from adindex.serving.explain import explain
 from adindex.serving.messages import Answer, Explanation, Lookup, Question
 from adindex.serving.overlay import OverlayRows
-from adindex.serving.searcher import Searcher
+from adindex.serving.shard_set import ShardSet
 from adindex.speed.batches import Batch, changes_of, decode_batch
 from adindex.speed.freshness import complete_at
 from adindex.speed.view import View
@@ -33,47 +29,41 @@ _EVENTS_AT_ONCE = 2_000
 class Replica:
     """Lookups may come from any thread. Only one may call `advance`."""
 
-    def __init__(self, config: Config, store: Store, manifest: Manifest) -> None:
-        """The manifest's files must have been verified."""
+    def __init__(self, config: Config, store: Store, manifest: Manifest, shard: int | None) -> None:
+        """Serves one shard, or all. Its files must have been verified."""
         self.manifest = manifest
         self.mark = manifest.cut.mark
         self.cursors = manifest.cut.cursors
         self.complete_at = manifest.cut.complete_at or manifest.created_at
         self.caught_up = False
+        self.intact = True
+        """False once an edit has failed halfway, after which the index must not answer."""
         self.changes = 0
-        self.rows = OverlayRows({table: store.path(file) for table, file in manifest.rows.items()})
+        self.rows = OverlayRows(store.rows_of(manifest, shard))
         self._config = config
+        self._shard = shard
         self._mapper = Mapper(manifest.mapping)
         self._lock = threading.Lock()
         with ExitStack() as held:
             held.enter_context(store.hold(manifest.version))
-            arrays, _ = map_files({name: store.path(file) for name, file in manifest.index.items()})
-            self._searcher: Searcher | None = Searcher(Index(manifest.mapping, arrays))
+            self._shards = ShardSet(store, manifest, shard)
             self.release = held.pop_all().close
 
     @property
     def lag_ms(self) -> int:
         return max(now() - self.complete_at, 0) // MILLISECOND
 
-    @property
-    def intact(self) -> bool:
-        return self._searcher is not None
-
     def has_seen(self, cursors: Cursors) -> bool:
         return all(self.cursors.get(feed, -1) >= place for feed, place in cursors.items())
 
     def lookup(self, lookup: Lookup) -> Answer:
         with self._lock:
-            searcher = self._searcher or _refuse()
-            return Answer(
-                searcher.search(lookup, searcher.time_of(lookup)), self.manifest.version, self.lag_ms
-            )
+            return self._answer(lookup, self._shards.time_of(lookup))
 
     def explain(self, question: Question) -> Explanation:
+        at = self._shards.time_of(question)
         with self._lock:
-            searcher = self._searcher or _refuse()
-            at, rows = searcher.time_of(question), self.rows
-            answer = Answer(searcher.search(question, at), self.manifest.version, self.lag_ms)
+            answer, rows = self._answer(question, at), self.rows
         return explain(question, at, answer, rows, self.manifest.mapping)
 
     def advance(self, view: View, wait: float) -> None:
@@ -92,30 +82,36 @@ class Replica:
             # A view that is still being refilled may lack a pause that was served before it was lost.
             self.caught_up |= known >= state.reset_at
 
+    def _answer(self, lookup: Lookup, at: int) -> Answer:
+        if not self.intact:
+            raise UnavailableError("A change could not be applied, and the index is loading again.")
+        return Answer(self._shards.search(lookup, at), self.manifest.version, self.lag_ms)
+
     def _apply(self, batches: Sequence[Batch]) -> None:
         changed = {}
         for table, changes in changes_of(batches, self._mapper).items():
             if len(
-                won := winners(table, changes, self.manifest.cutoffs[table], partial(self._earlier, table))
+                won := winners(
+                    table, changes, self.manifest.cutoffs[table], partial(self.rows.present, table)
+                )
             ):
                 changed[table] = won
+        if self._shard is not None:
+            count = self.manifest.mapping.shards
+            changed = {table: as_seen_by(table, won, self._shard, count) for table, won in changed.items()}
         rows = self.rows.with_rows(changed)
+        shares = self._shards.prepare(changed, partial(rows.present, "scores"))
         with self._lock:
-            # An edit that fails halfway leaves an index that must not answer.
-            searcher, self._searcher = self._searcher or _refuse(), None
-            searcher.overlay(changed)
-            self._searcher, self.rows = searcher, rows
+            try:
+                self._shards.overlay(shares)
+            except BaseException:
+                self.intact = False
+                raise
+            self.rows = rows
         self.cursors = self.cursors | {
             feed: place for batch in batches for feed, place in batch.cursors.items()
         }
         self.changes += sum(batch.size for batch in batches)
-
-    def _earlier(self, table: str, ids: list[str]) -> pa.Table:
-        return pa.concat_tables(self.rows.find(table, ids))
-
-
-def _refuse() -> NoReturn:
-    raise UnavailableError("A change could not be applied, and the index is being loaded again. Try again.")
 
 
 def _in_steps(batches: list[Batch]) -> Iterator[list[Batch]]:

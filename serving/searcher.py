@@ -70,6 +70,9 @@ class Searcher:
         kind = DISPLAY if lookup.query is None and lookup.terms is None else SEARCH
         per_item = min(lookup.max_per_item, _NO_CAP) if lookup.max_per_item else 0
         per_advertiser = min(lookup.max_per_advertiser, _NO_CAP) if lookup.max_per_advertiser else 0
+        if lookup.limit > MAX_LIMIT:  # as a gathering may ask
+            for name in ("found", "found_qualities"):
+                arrays.reserve(name, arrays.used["ads"])
         count = search(arrays, request, kind, at, lookup.limit, per_item, per_advertiser)
         if not count:
             return []

@@ -1,6 +1,7 @@
 """The rows of one table on which its source and what is served disagree."""
 
 from dataclasses import dataclass
+from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -8,9 +9,9 @@ import pyarrow.compute as pc
 from adindex.batch.audit.report import Finding, Kind, TableAudit
 from adindex.batch.audit.truth import Truth
 from adindex.batch.diff import differing_ids, example, rows_by_id
-from adindex.batch.queries import Rows, connect, live_rows
+from adindex.batch.queries import connect, live_rows
 from adindex.core.config.settings import Config
-from adindex.core.row_files import read_parts
+from adindex.core.row_files import Rows, read_pieces
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,8 @@ def _rejected(rows: Rows, table: str) -> str:
 def _newer_than_source(table: str, truth: Truth, served: Rows, changed: pa.Table | None) -> pa.Array:
     ids = [] if changed is None else [*changed["id"].chunks]
     if (cutoff := truth.outdated_from(table)) is not None:
-        for part in read_parts(served[table]):
-            ids += part.filter(pc.field("changed_at") >= cutoff)["id"].chunks
+        for piece in chain.from_iterable(map(read_pieces, served[table])):
+            ids += piece.filter(pc.field("changed_at") >= cutoff)["id"].chunks
     return pa.chunked_array(ids, pa.string()).combine_chunks()
 
 

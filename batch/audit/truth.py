@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import msgspec
 
 from adindex.batch.cutoffs import choose_cutoff
-from adindex.batch.queries import Rows
 from adindex.batch.workspace import Workspace
 from adindex.core.config.files import FileSettings
 from adindex.core.config.settings import Config
 from adindex.core.config.tables import Block, MappedBlock
 from adindex.core.manifest import Cutoff, Manifest
 from adindex.core.model import TABLES
+from adindex.core.row_files import Rows
 from adindex.importer.mysql import mysql_settings
 from adindex.importer.mysql.columns import list_columns
 from adindex.importer.mysql.connection import Connection, connect
@@ -57,7 +57,7 @@ def read_truth(work: Workspace, manifest: Manifest, as_of: int | None) -> Truth:
                 not_compared[table] = "its snapshot is older than the one being served"
         if not any(block.snapshot for block in blocks[table]):
             not_compared[table] = "it has no snapshot, and no table in MySQL"
-    rows = {table: path for table, path in imported.rows.items() if table not in not_compared}
+    rows = {table: [path] for table, path in imported.rows.items() if table not in not_compared}
     return Truth(rows, cutoffs, blocks, not_compared)
 
 

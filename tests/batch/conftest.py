@@ -70,7 +70,7 @@ class Shop:
 
     def rows(self, table):
         store = self.store
-        rows = pq.read_table(store.path(store.current().rows[table])).to_pylist()
+        rows = pq.read_table(store.path(store.current().rows[table][0])).to_pylist()
         return {row["id"]: row for row in rows if not row["deleted"]}
 
     def bids(self):

@@ -23,7 +23,7 @@ def test_a_merge_takes_the_waiting_changes_and_shares_the_rest(shop):
     assert shop.bids() == {"1": 5, "3": 7}
     assert second.measures.bids.median_micros == 6
     assert second.rows["ads"] == first.rows["ads"]
-    assert set(second.index.values()) & set(first.index.values())
+    assert set(second.index_files()) & set(first.index_files())
     assert merge(shop.config) is None
 
 

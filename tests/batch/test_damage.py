@@ -12,7 +12,7 @@ def problems(shop):
     return [problem for verdict in verify(shop.config) for problem in verdict.problems]
 
 
-@pytest.mark.parametrize("name", ["rows of keywords", "index file header"])
+@pytest.mark.parametrize("name", ["rows of keywords", "index file 0/header"])
 def test_damage_is_found_stops_a_merge_and_is_mended_by_a_build(shop, name):
     shop.corrupt(shop.build().files()[name])
     shop.change("keywords", keyword(1, 5))
@@ -26,7 +26,7 @@ def test_damage_is_found_stops_a_merge_and_is_mended_by_a_build(shop, name):
 
 def test_a_build_does_not_share_a_corrupt_file_whose_good_bytes_it_has(shop):
     first = shop.build()
-    shop.corrupt(first.rows["ads"])
+    shop.corrupt(first.rows["ads"][0])
     assert shop.build().rows["ads"] == first.rows["ads"]
     assert problems(shop) == []
 

@@ -59,7 +59,7 @@ def test_a_damaged_version_is_not_served_and_the_old_one_goes_on(deploy):
     publish = Store.publish
 
     def publish_damaged(self, manifest, new_files):
-        next(path for path, file in new_files.items() if file == manifest.index["ad_groups"]).write_bytes(
+        next(path for path, file in new_files.items() if file == manifest.index[0]["ad_groups"]).write_bytes(
             b"rot"
         )
         return publish(self, manifest, new_files)
@@ -94,6 +94,7 @@ def test_an_edit_that_fails_halfway_is_never_served_and_the_follower_recovers(de
     monkeypatch.setattr(Searcher, "overlay", fail_once)
     token = submit(config, bid("g", 6))
     assert index.lookup(after=token).ads[0].bid_micros == 6
+    assert Searcher.overlay is overlay, "the edit never failed"
 
 
 def test_opening_with_no_version_names_the_remedy(tmp_path):

@@ -56,17 +56,17 @@ class Deployment(RuleBasedStateMachine):
         self.builds = []
         self.clock = now() // HOUR * HOUR - 30 * DAY
 
-    @initialize(seed=st.integers(0, 2**32))
-    def start(self, seed):
+    @initialize(seed=st.integers(0, 2**32), shards=st.sampled_from([1, 3]))
+    def start(self, seed, shards):
         self.world = RandomWorld(random.Random(seed))
-        self.build_from_new_snapshots()
+        self.build_from_new_snapshots(shards)
         self.index = adindex.open(self.config.file)
 
-    @rule()
-    def build_from_new_snapshots(self):
+    @rule(shards=st.sampled_from([1, 3]))
+    def build_from_new_snapshots(self, shards):
         self.clock += 2 * HOUR
         snapshot = self.world.tables()
-        self.config = write_snapshots(self.folder, snapshot, SETTINGS)
+        self.config = write_snapshots(self.folder, snapshot, f"{SETTINGS}\nshards = {shards}")
         self.version = build(self.config, as_of=self.clock, force=True).version
         self.builds.append((snapshot, self.clock - HOUR))
 

@@ -1,6 +1,7 @@
 """What a version says about itself."""
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import Literal, TypeVar
 
 import msgspec
 
@@ -9,6 +10,8 @@ from adindex.core.events import Gap, Position
 from adindex.core.store_reports import BuildReport, Measures
 
 FORMAT = 1
+
+Part = TypeVar("Part")
 
 Cursors = dict[str, int]
 """How far each feed (a Kafka partition, a binlog, the changes endpoint) has been read."""
@@ -80,6 +83,11 @@ class History(msgspec.Struct, frozen=True):
     """By source, the time of the last event that was dropped because no table read it."""
 
 
+def parts_read_by(parts: Sequence[Part], shard: int | None) -> list[Part]:
+    """A table's common part and the shard's own, or with no shard named all its parts."""
+    return list(parts) if shard is None else [parts[0], *parts[1 + shard : 2 + shard]]
+
+
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     version: int
@@ -91,9 +99,10 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     cut: Cut
     gaps: list[Gap]
     """Those that no snapshot of this version is newer than."""
-    rows: dict[str, StoredFile]
-    """A Parquet file of `row_schema` for each configured table."""
-    index: dict[str, StoredFile]
+    rows: dict[str, list[StoredFile]]
+    """For each configured table, a Parquet file of `row_schema` for each of its parts."""
+    index: list[dict[str, StoredFile]]
+    """For each shard, its files by name."""
     history: History = History()
     rejects: StoredFile | None = None
     """The snapshots' rejected rows."""
@@ -108,10 +117,24 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     report: BuildReport | None = None
     """Only a full build has one."""
 
+    def row_files(self, shard: int | None = None) -> list[StoredFile]:
+        return [file for parts in self.rows.values() for file in parts_read_by(parts, shard)]
+
+    def index_files(self, shard: int | None = None) -> list[StoredFile]:
+        return [
+            file
+            for number, named in enumerate(self.index)
+            if shard in (None, number)
+            for file in named.values()
+        ]
+
     def files(self) -> dict[str, StoredFile]:
         """Every file, by what a message calls it."""
-        files = {f"rows of {table}": file for table, file in self.rows.items()}
-        files |= {f"index file {name}": file for name, file in self.index.items()}
+        files: dict[str, StoredFile] = {}
+        for table, parts in self.rows.items():
+            files |= {f"rows of {table}{f', part {n}' if n else ''}": file for n, file in enumerate(parts)}
+        for shard, named in enumerate(self.index):
+            files |= {f"index file {shard}/{name}": file for name, file in named.items()}
         for number, increment in enumerate(self.history.increments, 1):
             files[f"increment {number} ({increment.reach.table})"] = increment.file
         return files | ({"rejects": self.rejects} if self.rejects else {})

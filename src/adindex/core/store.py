@@ -11,7 +11,7 @@ import msgspec
 
 from adindex.core.config.settings import Config
 from adindex.core.errors import DamagedError, InputError, check_format
-from adindex.core.manifest import FORMAT, Manifest, StoredFile
+from adindex.core.manifest import FORMAT, Manifest, StoredFile, parts_read_by
 from adindex.core.store_folder import StoreFolder, sync
 
 _REFUSED = "refused.json"
@@ -85,6 +85,12 @@ class Store:
 
     def path(self, file: StoredFile) -> Path:
         return self.folder.root / _file_name(file)
+
+    def rows_of(self, manifest: Manifest, shard: int | None = None) -> dict[str, list[Path]]:
+        return {
+            table: [self.path(file) for file in parts_read_by(parts, shard)]
+            for table, parts in manifest.rows.items()
+        }
 
     def damage(self, file: StoredFile) -> str | None:
         """What is wrong with a file, if anything."""

@@ -100,8 +100,6 @@ def _check_values(config: Config) -> None:
             "[view] needs [kafka], from which a lost Redis is refilled. Add [kafka], or remove [view] "
             "to keep the view in a local file."
         )
-    if config.shards != 1:
-        raise InputError("this release builds one shard only. Set shards = 1.")
     if "://" in config.store:
         raise InputError("this release keeps versions in a folder only. Set `store` to a path.")
     settings = [

@@ -26,7 +26,7 @@ class Config(Section, frozen=True, kw_only=True):
     rebuild_every: str | None = None
     keep_versions: Annotated[int, Meta(ge=2)] = 10
     keep_builds: Annotated[int, Meta(ge=1)] = 3
-    shards: int = 1
+    shards: Annotated[int, Meta(ge=1, le=512)] = 1
     overlap: str = "1h"
     max_rejected: Annotated[float, Meta(ge=0, le=1)] = 0.001
     memory_limit: str = "2GB"

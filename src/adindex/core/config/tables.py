@@ -47,6 +47,7 @@ class Mapping(msgspec.Struct, frozen=True):
     tables: dict[str, list[MappedBlock]]
     text: TextRules
     timezone: str | None
+    shards: int = 1
 
     def fingerprint(self) -> str:
         return hashlib.sha256(msgspec.json.encode(self, order="deterministic")).hexdigest()[:16]
