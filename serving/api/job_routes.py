@@ -49,7 +49,7 @@ def add_job_routes(router: Router, parts: Parts) -> None:
     async def rebuild(request: Request) -> Response:
         """Queues a full build from the snapshots and the changes since."""
         options = await _read_options(request, Rebuild)
-        as_of = options.as_of and to_micros(read_time(options.as_of.isoformat(), config.timezone))
+        as_of = to_micros(read_time(options.as_of.isoformat(), config.timezone)) if options.as_of else None
         refuse_future(as_of, "`as_of`")
         return await queue(lambda: jobs.submit("rebuild", as_of=as_of, force=options.force))
 

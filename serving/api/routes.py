@@ -10,6 +10,7 @@ from adindex.batch.diff import Diff, diff
 from adindex.batch.rejects import list_rejects
 from adindex.batch.status import Status, VersionSummary, status, versions
 from adindex.core.events import Reject
+from adindex.core.model import TABLES
 from adindex.serving.api.access import Right
 from adindex.serving.api.bodies import MAX_BODY, MAX_CHANGES_BODY, decode, read_body
 from adindex.serving.api.lookups import Lookups
@@ -35,6 +36,8 @@ Side = Annotated[
         description="A version's number, `current`, `served` (with the changes since) or `refused`.",
     ),
 ]
+
+TableName = Annotated[str | None, Query(json_schema_extra={"enum": list(TABLES)})]
 
 DIRECT = {
     "lookup": (
@@ -98,7 +101,7 @@ def add_report_routes(router: Router, parts: Parts) -> None:
 
     @router.get("/v1/rejects", Operation("Reports", Right.LOOKUP, list[Reject], errors=(422, 503)))
     async def get_rejects(
-        request: Request, table: str | None = None, limit: Annotated[int, Query(ge=1, le=1_000)] = 100
+        request: Request, table: TableName = None, limit: Annotated[int, Query(ge=1, le=1_000)] = 100
     ) -> Response:
         """Rows and messages that could not be used. Only the admin token gets their excerpts."""
         rejects = await parts.statuses.run(lambda: list_rejects(config, table, limit))

@@ -1,6 +1,7 @@
 """One process that answers HTTP on a socket, which it may share with other workers."""
 
 import asyncio
+import gc
 import logging
 import socket
 import sys
@@ -14,6 +15,7 @@ from adindex.serving.api.access import Access
 from adindex.serving.api.app import Api
 from adindex.serving.api.board import Board
 from adindex.serving.api.parts import Parts
+from adindex.serving.api.protocol import Protocol
 from adindex.serving.follower import Follower
 from adindex.serving.messages import AFTER_SECONDS
 
@@ -32,6 +34,7 @@ def run_worker(config: Config, listener: socket.socket, board: Board, stop: thre
     follower = Follower(config)
     parts = Parts(config, follower, board)
     app = Api(parts, Access(config, listener.getsockname()[0]))
+    gc.freeze()  # A full collection that went through all the imports would stall lookups.
     follower.start()
     try:
         uvloop.run(_serve(app, parts, listener, stop))
@@ -44,7 +47,7 @@ async def _serve(app: Api, parts: Parts, listener: socket.socket, stop: threadin
     server = uvicorn.Server(
         uvicorn.Config(
             app,
-            http="httptools",
+            http=Protocol,
             ws="none",
             lifespan="off",
             log_config=None,

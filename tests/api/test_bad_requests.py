@@ -1,3 +1,4 @@
+import http.client
 import json
 import socket
 
@@ -47,6 +48,15 @@ EXTREME = {
     "a NUL": {"query": "red\0dress", "user": {"\0": "\0"}},
     "text that NFKC makes long": {"query": "ﷺ" * 1_000},
 }
+
+
+def exchange(server, sent):
+    """The JSON that comes back for raw bytes, while the connection stays open for more."""
+    with socket.create_connection(("127.0.0.1", server.http.base_url.port), timeout=30) as connection:
+        connection.sendall(sent)
+        response = http.client.HTTPResponse(connection)
+        response.begin()
+        return json.load(response)
 
 
 def cases(named):
@@ -103,9 +113,29 @@ def test_only_changes_may_pass_one_megabyte(server):
 )
 def test_a_large_body_is_refused_before_it_ends(server, path, framing, sent):
     head = f"POST {path} HTTP/1.1\r\nhost: localhost\r\nauthorization: {ADMIN['authorization']}\r\n{framing}"
-    with socket.create_connection(("127.0.0.1", server.http.base_url.port), timeout=30) as connection:
-        connection.sendall(head.encode() + b"\r\n\r\n" + sent)
-        assert connection.recv(12) == b"HTTP/1.1 413"
+    assert exchange(server, head.encode() + b"\r\n\r\n" + sent)["status"] == 413
+
+
+@pytest.mark.parametrize(
+    ("sent", "status"),
+    [
+        (b"not http\r\n\r\n", 400),
+        (b"CONNECT 127.0.0.1:1 HTTP/1.1\r\n\r\n", 400),
+        (b"GET /healthz HTTP/1.1\r\nendless: ".ljust(65_537, b"x"), 431),
+    ],
+    ids=["junk", "connect", "endless header"],
+)
+def test_broken_http_gets_a_problem(server, sent, status):
+    assert exchange(server, sent)["status"] == status
+
+
+@pytest.mark.parametrize("padding", [0, 500_000])
+def test_a_client_that_offers_http2_is_answered_in_http1(server, padding):
+    offer = {"connection": "Upgrade, HTTP2-Settings", "upgrade": "h2c", "http2-settings": "AAMAAABk"}
+    body = b" " * padding + b'{"query": "red dress", "limit": 1}'
+    for headers in (offer, offer, {}):
+        answer = server.http.post("/v1/lookup", content=body, headers=headers).json()
+        assert [ad["ad_id"] for ad in answer["ads"]] == ["1"]
 
 
 def test_wrong_paths_methods_and_parameters_are_problems_too(server):

@@ -16,7 +16,7 @@ def check(document, content, media, value):
 
 
 def test_every_operation_answers_its_example_and_its_errors_as_documented(server, document):
-    job = server.run_job("rebuilds")["id"]
+    job = server.run_job("merges")["id"]
     seen = set()
     for path, methods in document["paths"].items():
         ((method, operation),) = methods.items()

@@ -60,7 +60,7 @@ class _ShopMaker:
 
     def _add(self, table: str, **values: Any) -> int:
         rows = self._shop[table]
-        row = dict.fromkeys(SOURCES[table]) | {"id": len(rows) + 1} | values
+        row: Row = dict.fromkeys(SOURCES[table]) | {"id": len(rows) + 1} | values
         if "status" in row:
             row["status"] = row["status"] or "ENABLED"
         rows[row["id"]] = row

@@ -9,7 +9,9 @@ from typing import Protocol
 import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pymysql
 
+from adindex.core.errors import UnavailableError
 from adindex.demo.client import Client
 from adindex.demo.schema import SOURCES, tables_toml
 from adindex.demo.shop import Row, Shop
@@ -71,7 +73,10 @@ class StackSource:
         )
 
     def update(self, client: Client, table: str, row_id: int, values: Row) -> None:
-        self._cursor.execute(update_statement(table, row_id, values))
+        try:
+            self._cursor.execute(update_statement(table, row_id, values))
+        except pymysql.Error as error:
+            raise UnavailableError(f"MariaDB did not take a change: {error}. Start the demo again.") from None
 
 
 @contextmanager
