@@ -27,7 +27,8 @@ _EVENT = {"op": "d", "source": {"table": "keywords"}, "before": {"id": 987654321
 _QUESTION = msgspec.json.Decoder(Question)
 
 Events = Annotated[
-    dict[str, Any] | list[dict[str, Any]], msgspec.Meta(description="One event in the format, or an array.")
+    dict[str, Any] | list[dict[str, Any] | None] | None,
+    msgspec.Meta(description="One event in the format, or an array. A null is a tombstone, and is skipped."),
 ]
 Side = Annotated[
     str,
