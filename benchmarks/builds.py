@@ -1,0 +1,60 @@
+"""Builds and merges: their time, and what they leave on disk.
+
+adindex's time is the whole command by the wall clock, from Python's start through reading, mapping, checking
+and publishing, with a warm Numba cache. A peer's is indexing alone, once, from documents that are ready and
+sorted, until they are on disk and searchable; OpenSearch's start and its merge to one segment are left out.
+Sizes are allocated bytes. adindex's is its whole store, with every row, servable or not.
+"""
+
+import statistics
+
+from benchmarks.bench import CHECKED_DISPLAY, CHECKED_SEARCH, Bench
+from benchmarks.changes import Changes
+from benchmarks.figures import Figure, Findings
+from benchmarks.measuring import megabytes_on_disk
+
+_RUNS = 3
+
+
+def agreement(bench: Bench) -> Findings:
+    """All three engines return the same ads."""
+    for peer in filter(None, (bench.tantivy, bench.opensearch)):
+        yield (
+            f"{peer.name} ({peer.documents:,} documents, segments: {peer.segments}) gives adindex's "
+            f"ads, keywords and bids, in order, for {CHECKED_SEARCH} search and {CHECKED_DISPLAY} display lookups."
+        )
+
+
+def build(bench: Bench) -> Findings:
+    """A full build, beside the peers' indexing."""
+    runs = [bench.first_build[1], *(bench.build(bench.workload)[1] for _ in range(_RUNS - 1))]
+    yield f"adindex's builds took {', '.join(f'{run:.2f}' for run in runs)} s."
+    seconds = statistics.median(runs)
+    if peer := bench.tantivy:
+        yield Figure("Full build", seconds, "s", peer.name, peer.build_seconds, times_less=2)
+    if peer := bench.opensearch:
+        yield Figure("Full build", seconds, "s", peer.name, peer.build_seconds, times_less=6)
+        yield f"OpenSearch then took {peer.merge_seconds:.1f} s more to merge to one segment."
+
+
+def disk(bench: Bench) -> Findings:
+    """The index on disk."""
+    allocated, apparent = megabytes_on_disk(bench.site.config.store_path)
+    yield f"adindex's store takes {allocated:,.1f} MB. Its apparent size, with holes, is {apparent:,.1f} MB."
+    if peer := bench.opensearch:
+        yield Figure("Index on disk", allocated, "MB", peer.name, peer.megabytes, times_less=1)
+    if peer := bench.tantivy:
+        theirs, _ = megabytes_on_disk(peer.folder)
+        yield Figure("Index on disk", allocated, "MB", "Tantivy, which keeps no rows", theirs)
+
+
+def merge(bench: Bench) -> Findings:
+    """A merge of new bids for 1 keyword in 100, beside a full build."""
+    site, changes, count = bench.copy_of_site(), Changes(bench.workload), bench.options.keywords // 100
+    merges, builds = [], []
+    for _ in range(_RUNS):
+        site.submit(changes.bids(count))
+        merges.append(site.run("merge"))
+        builds.append(bench.build(bench.workload)[1])
+    ours, full = statistics.median(merges), statistics.median(builds)
+    yield Figure(f"A merge of {count:,} bid changes", ours, "s", "a full build", full, at_most=0.5)

@@ -1,0 +1,1 @@
+"""The engines that a team would use instead."""
