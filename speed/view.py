@@ -41,7 +41,7 @@ class ViewState(msgspec.Struct, frozen=True):
     complete_at: dict[str, int]
     """By feed: the last time at which the log was known to hold all of its changes."""
     reset_at: int
-    """When the view was last found lost and started again from a cut; 0 if it never was."""
+    """When the view was last found lost, or on a Redis that had restarted; 0 if it never was."""
     partitions: dict[str, list[str]] = {}
     """By Kafka topic: its feeds, as a worker last found them."""
     checkpoint: str | None = None

@@ -14,6 +14,7 @@ from adindex.core.config.streams import ViewSettings
 from adindex.core.errors import InputError, UnavailableError, check_format
 from adindex.core.events import Reject
 from adindex.core.manifest import Cut, Mark
+from adindex.core.times import now
 from adindex.speed.deployment import deployment_id
 from adindex.speed.view import (
     FORMAT,
@@ -44,7 +45,7 @@ class RedisView:
         self._scripts: dict[str, Any] = {}
 
     def state(self) -> ViewState | None:
-        fields = self._run(scripts.STATE)
+        fields = self._run(scripts.STATE, now())
         return _read_state(fields) if fields else None
 
     def read(self, after: Mark, limit: int, wait: float = 0) -> tuple[Sequence[Entry], ViewState]:
@@ -52,7 +53,7 @@ class RedisView:
             block = max(1, round(min(wait, _TIMEOUT_SECONDS / 2) * 1_000))
             with _reaching_redis():
                 self._client.xread({self._keys["marks"]: f"{after.position}-1"}, count=1, block=block)
-        found = self._run(scripts.READ, after.position, after.nonce, limit, MAX_READ_BYTES)
+        found = self._run(scripts.READ, after.position, after.nonce, limit, MAX_READ_BYTES, now())
         if not found:
             raise mark_lost(after)
         entries = [Entry(Mark(position, nonce.decode()), batch) for position, nonce, batch in found[1]]

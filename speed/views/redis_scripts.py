@@ -39,6 +39,21 @@ local function add_entry(position, nonce, events, bytes, batch)
   redis.call('HSET', state, 'position', whole(position), 'nonce', nonce)
 end
 
+-- Names this run of this server. A login that may not use INFO gets the same name from all.
+local function run_id()
+  local info = redis.pcall('INFO', 'server')
+  return type(info) == 'string' and string.match(info, 'run_id:(%x+)') or ''
+end
+
+-- After a restart or a failover the log may look whole and lack its newest entries, so it counts as reset.
+local function read_state(now)
+  local run = run_id()
+  if redis.call('HGET', state, 'run_id') ~= run then
+    redis.call('HSET', state, 'run_id', run, 'reset_at', now)
+  end
+  return redis.call('HGETALL', state)
+end
+
 -- `unpack` fails on long lists.
 local function call_in_parts(command, key, values)
   for first = 1, #values, 2000 do
@@ -48,7 +63,7 @@ end
 """
 
 STATE = f"""{_COMMON}
-return head() and redis.call('HGETALL', state) or false
+return head() and read_state(ARGV[1]) or false
 """
 
 BACKLOG = f"""{_COMMON}
@@ -67,7 +82,7 @@ for index, mark in ipairs(redis.call('XRANGE', marks, id(after.position + 1), '+
   entries[index] = {{after.position + index, mark[2][2], batch}}
   if mark[2][6] - after.bytes >= max_bytes then break end
 end
-return {{redis.call('HGETALL', state), entries}}
+return {{read_state(ARGV[5]), entries}}
 """
 
 STAMPS = f"""{_COMMON}
@@ -140,6 +155,7 @@ local last = head()
 if (last and last.nonce or '') ~= reset.seen then return 0 end
 redis.call('UNLINK', state, marks, log, stamps)
 call_in_parts('HSET', state, reset.fields)
+redis.call('HSET', state, 'run_id', run_id())
 add_entry(reset.position, reset.nonce, 0, 0, '')
 if batch then add_entry(reset.position + 1, reset.next_nonce, 0, #batch, batch) end
 return 1

@@ -4,6 +4,7 @@ import pytest
 from redis import Redis
 
 from adindex.core.errors import DamagedError, InputError, UnavailableError
+from adindex.core.times import now
 from adindex.speed.view import MarkLostError, Write, first_cut
 from adindex.speed.views import open_view
 from adindex.stack import RedisServer
@@ -97,6 +98,36 @@ def test_the_view_works_again_after_an_outage(tmp_path):
             view.state()
         server.start()
         assert view.state() is None
+
+
+def test_a_dump_that_still_holds_the_cut_counts_as_a_reset(tmp_path):
+    with (
+        own_redis(tmp_path) as server,
+        view_at(tmp_path, server.address) as view,
+        Redis.from_url(server.address) as client,
+    ):
+        view.reset(cut := first_cut(), None)
+        client.save()
+        view.append(Write(batch=b"a pause"))
+        assert view.state().reset_at == 0
+        server.kill()
+        server.start()
+        restored_at = now()
+        with view_at(tmp_path, server.address) as newcomer:
+            entries, state = newcomer.read(cut.mark, 1)
+            assert entries == []
+            assert state.reset_at >= restored_at
+            assert newcomer.state() == state
+
+
+def test_a_login_that_may_not_use_info_still_works(tmp_path):
+    account = ["--user", "ads", "on", ">secret", "~*", "+@all", "-@dangerous"]
+    with (
+        own_redis(tmp_path, *account) as server,
+        view_at(tmp_path, server.address.replace("//", "//ads:secret@")) as view,
+    ):
+        view.reset(first_cut(), None)
+        assert view.state().reset_at == 0
 
 
 def test_tls_and_a_password_are_used_and_checked(tmp_path):
