@@ -49,6 +49,8 @@ class MysqlServer(Server):
     def _prepare(self) -> list[str]:
         data = self.folder / "data"
         common = ["--no-defaults", f"--datadir={data}", *(["--user=root"] if os.geteuid() == 0 else [])]
+        # A server that starts deletes every temporary table in its tmpdir, those of other servers too.
+        common.append(f"--tmpdir={self.folder}")
         if not data.exists():
             if self.is_mariadb:
                 install = [find_program("mariadb-install-db", _PACKAGE), *common, "--skip-test-db"]
