@@ -2,7 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: help demo test lint bench
+# Every role is a process of its own, and each would compile the sources again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: help demo test lint bench chaos soak
 
 help:  ## List the targets
 	@grep -E '^[a-z]+:.*##' Makefile | sed -E 's/:.*## /\t/'
@@ -23,6 +26,14 @@ lint: .venv/installed-dev  ## Check style, types and the direction of imports
 
 bench: .venv/installed-dev  ## Measure; ARGS chooses the benchmarks
 	$(BIN)/python -m benchmarks $(ARGS)
+
+chaos: .venv/installed-dev  ## Put the real stack through 200 random faults
+	scripts/install-servers
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+soak: .venv/installed-dev  ## Watch memory, file handles, Redis and disk for 20 minutes
+	scripts/install-servers
+	$(BIN)/python -m tests.chaos.soak $(ARGS)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "adindex needs Python 3.11 or later. Name one with make PYTHON=python3.11.")'
