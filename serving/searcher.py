@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import msgspec
 import numpy as np
@@ -41,7 +41,8 @@ class Searcher:
     def __init__(self, index: Index) -> None:
         self.index = index
         self._arrays = index.arrays
-        self._clock_of = lru_cache(16)(self._read_clocks)
+        # Not a method: that cycle would keep old versions in memory until a full garbage collection.
+        self._clock_of = lru_cache(16)(partial(_read_clocks, index))
         self._minute: int | None = None
         self._zones = 0
         self._filtering = False
@@ -103,11 +104,6 @@ class Searcher:
         (body,), _ = compile_rules(self._arrays, find_all, [rule])
         self._arrays.replace("filter", np.array([len(body), *body], np.int64))
         self._filtering = bool(rule)
-
-    def _read_clocks(self, minute: int) -> Records:
-        names = all_symbols(self._arrays, "zones").to_pylist()
-        zones = (read_zone(name or self.index.mapping.timezone or "UTC") for name in names)
-        return np.array([tuple(read_clock(zone, minute)) for zone in zones], PRIVATE["clock"])
 
     def _make_room(self) -> None:
         """Sizes the working memory for the worst lookup. Pages that none touches cost nothing."""
@@ -186,3 +182,9 @@ def _encode_user(user: dict[str, Value | list[Value]]) -> bytes:
             parts.append(_ENCODED[name, values, type(values)])
     _check_count("user", len(parts))
     return b"".join(parts)
+
+
+def _read_clocks(index: Index, minute: int) -> Records:
+    names = all_symbols(index.arrays, "zones").to_pylist()
+    zones = (read_zone(name or index.mapping.timezone or "UTC") for name in names)
+    return np.array([tuple(read_clock(zone, minute)) for zone in zones], PRIVATE["clock"])

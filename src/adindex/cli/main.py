@@ -2,7 +2,9 @@
 
 import importlib
 import pkgutil
+import resource
 import sys
+from contextlib import suppress
 
 import typer
 
@@ -28,9 +30,17 @@ def make_app() -> typer.Typer:
 
 def main() -> None:
     end_with_supervisor()
+    _allow_many_files()
     try:
         make_app()(prog_name="adindex")
     except (AdindexError, OSError) as error:
         message = "\n".join(map(printable, without_secrets(str(error)).splitlines()))
         print(f"adindex: {message}", file=sys.stderr)
         sys.exit(1)
+
+
+def _allow_many_files() -> None:
+    """Each mapped array keeps its file open, so ten shards pass the usual soft limit of 1,024 in a swap."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):  # macOS refuses "unlimited".
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
