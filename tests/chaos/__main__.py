@@ -16,7 +16,7 @@ def main():
     options = parser.parse_args()
     with site_of_its_own(options.seed, ROLES, 'merge_every = "20s"') as site:
         if not (can_fill := site.disk.is_mount()):
-            say("No tmpfs could be mounted, so the store's writes fail but its disk is never full.")
+            say("No small disk could be mounted, so the store's writes fail but its disk is never full.")
         faults = plan_faults(options.seed, options.faults, can_fill)
         for first in range(0, len(faults), _FAULTS_PER_CHECK):
             some = faults[first : first + _FAULTS_PER_CHECK]

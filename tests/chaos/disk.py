@@ -2,18 +2,22 @@
 
 import errno
 import os
+import shutil
 import subprocess
 from contextlib import contextmanager
 
-_MEGABYTES = 64
+_SIZE = "48M"
 
 
 @contextmanager
 def small_disk(folder):
-    """Mounts a tmpfs on a new folder, if that is allowed: it takes root, on Linux."""
+    """Mounts an ext4 image on a new folder, if that is allowed: it takes root, on Linux."""
     folder.mkdir()
-    mount = ["mount", "-t", "tmpfs", "-o", f"size={_MEGABYTES}m", "tmpfs", folder]
-    is_mounted = subprocess.run(mount, capture_output=True).returncode == 0
+    image = folder.with_suffix(".img")
+    steps = [["mkfs.ext4", "-b", "4096", "-m", "0", image, _SIZE], ["mount", "-o", "loop", image, folder]]
+    is_mounted = all(
+        shutil.which(step[0]) and subprocess.run(step, capture_output=True).returncode == 0 for step in steps
+    )
     try:
         yield
     finally:
