@@ -20,8 +20,8 @@ def agreement(bench: Bench) -> Findings:
     """All three engines return the same ads."""
     for peer in filter(None, (bench.tantivy, bench.opensearch)):
         yield (
-            f"{peer.name} ({peer.documents:,} documents, segments: {peer.segments}) gives adindex's "
-            f"ads, keywords and bids, in order, for {CHECKED_SEARCH} search and {CHECKED_DISPLAY} display lookups."
+            f"{peer.name} ({peer.documents:,} documents, segments: {peer.segments}) gives adindex's ads, "
+            f"keywords and bids, in order, for {CHECKED_SEARCH} search and {CHECKED_DISPLAY} display lookups."
         )
 
 

@@ -1,4 +1,7 @@
-"""A FastAPI endpoint that reads nothing and answers `{}`, on the uvicorn settings of `adindex serve`."""
+"""A FastAPI endpoint that reads nothing and answers `{}`, on the uvicorn settings of `adindex serve`.
+
+It keeps uvicorn's own protocol class, so what adindex adds to that counts against adindex.
+"""
 
 import sys
 

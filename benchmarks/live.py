@@ -82,13 +82,15 @@ def swap(bench: Bench) -> Findings:
         for version in range(2, 2 + _SWAPS):
             token = site.submit(changes.bids(bench.options.keywords // 100))
             client.ask("POST", "/v1/lookup", {"after": token})
-            answers = _paced(client, bodies)
-            _for_seconds(answers, _STEADY_SECONDS / 4)
-            steady += _for_seconds(answers, _STEADY_SECONDS)
+            # Each spell starts its own schedule, so that none inherits another's backlog.
+            _for_seconds(_paced(client, bodies), _STEADY_SECONDS / 4)
+            steady += _for_seconds(_paced(client, bodies), _STEADY_SECONDS)
             with site.running("merge") as process:
+                answers = _paced(client, bodies)
                 while store.current_version() != version and process.poll() is None:
                     merging.append(next(answers)[0])
                 if store.current_version() == version:
+                    answers = _paced(client, bodies)
                     swapping += _until_served(answers, version) + _for_seconds(answers, _AFTER_SWAP_SECONDS)
     usual = float(np.percentile(steady, 99))
     yield Figure(

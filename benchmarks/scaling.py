@@ -66,8 +66,7 @@ def _watched_build(site: Site) -> tuple[float, float]:
 def _memory(site: Site, workload: Workload, idle: np.ndarray, at: str) -> Findings:
     store = Store(site.config)
     mapped = (
-        sum(store.path(file).stat().st_blocks * 512 for file in set(store.current().index.values()))
-        / MEGABYTE
+        sum(store.path(file).stat().st_blocks * 512 for file in set(store.current().index_files())) / MEGABYTE
     )
     pss, uss = (
         _second_worker(site, workload.lookups("search") + workload.lookups("display")) - idle
