@@ -73,8 +73,7 @@ def _open(work: Workspace, name: str) -> tuple[Mapping, Rows]:
         latest = work.latest()
         return latest.current.mapping, served_rows(work, latest)
     if name == "refused":
-        work.resources.enter_context(store.folder.lock("files", shared=True))
-        manifest = store.refused()
+        manifest = work.resources.enter_context(store.hold_refused())
         if manifest is None:
             raise InputError("No refused build is kept. Name a version from `adindex versions`.")
     elif name == "current":

@@ -40,8 +40,8 @@ def without_damaged(store: Store, history: History, is_needed: Callable[[Reach],
         if any(is_needed(increment.reach) for increment in lost):
             reach = combine([increment.reach for increment in lost])
             raise DamagedError(
-                f"{store.path(lost[-1].file)}, which keeps changes of {reach.table}, is damaged. Restore it "
-                f"from a backup, or build from a snapshot whose cutoff is after {format_time(reach.time)}."
+                f"{store.address(lost[-1].file)}, which keeps changes of {reach.table}, is damaged. Restore "
+                f"it from a backup, or build from a snapshot whose cutoff is after {format_time(reach.time)}."
             )
         history = _discard(history, lost)
     return history
@@ -94,8 +94,11 @@ class HistoryWriter:
         return msgspec.structs.replace(history, increments=[*compacted, *added])
 
     def _compact(self, run: list[Increment]) -> list[Increment]:
-        # Damage must not pass into a file with a fresh checksum.
-        if len(run) == 1 or any(self._store.damage(increment.file) for increment in run):
+        if len(run) == 1:
+            return run
+        try:
+            self._store.verify_all(increment.file for increment in run)
+        except DamagedError:  # Damage must not pass into a file with a fresh checksum.
             return run
         contents = pa.concat_tables(increments.read_increment(self._store.path(each.file)) for each in run)
         return [self._write(contents, combine([increment.reach for increment in run]))]

@@ -14,7 +14,7 @@ import msgspec
 from adindex.batch.jobs import Job, Jobs
 from adindex.core.config.loading import load_config
 from adindex.core.config.settings import Config
-from adindex.core.errors import AdindexError, InputError, RefusedError
+from adindex.core.errors import AdindexError, InputError, RefusedError, UnavailableError
 from adindex.core.logs import set_up_logs, without_secrets
 from adindex.core.manifest import Manifest
 from adindex.core.progress import Progress
@@ -35,8 +35,8 @@ class _Reporter:
         self._lock = threading.Lock()
 
     def __call__(self, stage: str, done: int, total: int) -> None:
-        # A full disk is for the work itself to report.
-        with self._lock, suppress(OSError):
+        # A full disk or an outage is for the work itself to report.
+        with self._lock, suppress(OSError, UnavailableError):
             if stage != self.job.stage or time.monotonic() - self._reported > _SECONDS_BETWEEN_REPORTS:
                 self.job = self._jobs.update(self.job, stage=stage, done=done, total=total)
                 self._reported = time.monotonic()
@@ -79,7 +79,7 @@ def _perform(config: Config, job: Job, progress: Progress) -> Manifest | None:
 
 def _read_afresh(config: Config) -> Config:
     fresh = load_config(config.file)
-    if (fresh.store, fresh.view) != (config.store, config.view):
+    if (fresh.local_path, fresh.view) != (config.local_path, config.view):
         raise InputError(f"{config.file} now names another store or view. Restart every role to use it.")
     return fresh
 

@@ -11,6 +11,7 @@ import msgspec
 from adindex.core.config.settings import Config
 from adindex.core.errors import check_format
 from adindex.core.store import Store
+from adindex.core.store_folder import Lock
 from adindex.core.times import now
 
 FORMAT = 1
@@ -47,10 +48,14 @@ class Job(msgspec.Struct, frozen=True, kw_only=True):
         return self.state not in ("queued", "running")
 
 
+# By store. Jobs are polled, and a finished one never changes.
+_finished: dict[Path, dict[str, Job]] = {}
+
+
 class Jobs:
     def __init__(self, config: Config) -> None:
         self._folder = Store(config).folder
-        self._finished: dict[str, Job] = {}
+        self._key = config.local_path
 
     def submit(
         self,
@@ -61,7 +66,7 @@ class Jobs:
         target: int | None = None,
         scheduled: bool = False,
     ) -> Job:
-        """Returns once the job is on disk."""
+        """Returns once the job is in the store."""
         moment = now()
         job = Job(
             id=f"{moment:014x}{secrets.token_hex(3)}",
@@ -86,10 +91,11 @@ class Jobs:
 
     def recent(self, limit: int | None = None) -> list[Job]:
         """Newest first."""
-        ids = [Path(name).stem for name in self._folder.names("jobs")[::-1][:limit]]
-        jobs = [job for job_id in ids if (job := self._finished.get(job_id) or self.get(job_id))]
-        # This is polled, and a finished job never changes.
-        self._finished = {job.id: job for job in jobs if job.is_finished}
+        ids = [Path(name).stem for name in self._folder.names("jobs")[::-1]]
+        earlier = _finished.get(self._key, {})
+        known = {job_id: earlier[job_id] for job_id in ids if job_id in earlier}
+        jobs = [job for job_id in ids[:limit] if (job := known.get(job_id) or self.get(job_id))]
+        _finished[self._key] = known | {job.id: job for job in jobs if job.is_finished}
         return jobs
 
     def update(self, job: Job, **changes: Any) -> Job:
@@ -98,7 +104,7 @@ class Jobs:
         self._folder.write(_name_of(job.id), msgspec.json.encode(job))
         return job
 
-    def claim(self, job_id: str, *, wait: bool) -> AbstractContextManager[None]:
+    def claim(self, job_id: str, *, wait: bool) -> AbstractContextManager[Lock]:
         """Lasts as long as the process that runs the job, which is how its death is told."""
         return self._folder.lock(f"job-{job_id}", wait=wait)
 
@@ -114,18 +120,12 @@ class Jobs:
             self._folder.delete(f"locks/job-{job.id}")
             self._folder.delete(_name_of(job.id))
 
-    def be_runner(self) -> AbstractContextManager[None]:
+    def be_runner(self) -> AbstractContextManager[Lock]:
         """Raises BlockingIOError while another process is the runner."""
         return self._folder.lock(_RUNNER, wait=False)
 
     def has_runner(self) -> bool:
-        if not self._folder.names("locks"):  # Asking should not make a store.
-            return False
-        try:
-            with self._folder.lock(_RUNNER, shared=True, wait=False):
-                return False
-        except BlockingIOError:
-            return True
+        return self._folder.is_locked(_RUNNER)
 
 
 def _name_of(job_id: str) -> str:

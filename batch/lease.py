@@ -5,6 +5,7 @@ import time
 from contextlib import suppress
 
 from adindex.batch.workspace import Workspace
+from adindex.core.errors import UnavailableError
 from adindex.core.store import Store
 from adindex.core.times import SECOND, now
 
@@ -18,9 +19,14 @@ def take_lease(work: Workspace) -> None:
     name = f"leases/{now() + round(seconds * SECOND)}-{secrets.token_hex(4)}"
     folder = work.store.folder
     folder.write(name, b"")
-    work.resources.callback(folder.delete, name)
+    work.resources.callback(_end_lease, work.store, name)
     with suppress(FileNotFoundError):  # A merge took it for abandoned; the next loss takes another.
         work.resources.enter_context(folder.hold(name))
+
+
+def _end_lease(store: Store, name: str) -> None:
+    with suppress(UnavailableError):  # The work is done, and the next merge clears a lease that none holds.
+        store.folder.delete(name)
 
 
 def is_leased(store: Store) -> bool:

@@ -26,9 +26,10 @@ def list_rejects(config: Config, table: str | None = None, limit: int = 100) -> 
     with closing(open_view(config)) as view:
         rejects = [reject for reject in view.rejects(MAX_RECORDS) if table in (None, reject.table)][:limit]
     if manifest.rejects:
-        store.verify(manifest.rejects)
-        for part in read_pieces(store.path(manifest.rejects)):
-            rows = part.filter(pc.field("table") == table) if table else part
-            wanted = rows.select(["table", "id", "reason", "origin"]).slice(0, limit - len(rejects))
-            rejects += [Reject(**row) for row in wanted.to_pylist()]
+        with store.pin(manifest):
+            store.verify(manifest.rejects)
+            for part in read_pieces(store.path(manifest.rejects)):
+                rows = part.filter(pc.field("table") == table) if table else part
+                wanted = rows.select(["table", "id", "reason", "origin"]).slice(0, limit - len(rejects))
+                rejects += [Reject(**row) for row in wanted.to_pylist()]
     return rejects

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from adindex.batch.cutoffs import is_needed
 from adindex.batch.jobs import Jobs
 from adindex.core.config.settings import Config
-from adindex.core.errors import DamagedError
 from adindex.core.manifest import Increment, Manifest, Reach
 from adindex.core.store import Store
 from adindex.importer.sources_named import reads
@@ -58,8 +57,4 @@ def _awaits_first_build(reach: Reach, manifest: Manifest, config: Config) -> boo
 def _is_usable(store: Store, manifest: Manifest, current: Manifest) -> bool:
     # A rollback needs only a build's rows.
     files = manifest.row_files() if manifest.version in current.builds else manifest.files().values()
-    try:
-        store.verify_all(files)
-    except DamagedError:
-        return False
-    return True
+    return not any(map(store.damage, files))

@@ -15,6 +15,7 @@ from adindex.core.config.settings import Config
 from adindex.core.errors import AdindexError
 from adindex.core.manifest import Manifest
 from adindex.core.store import Store
+from adindex.core.store_folder import Lock
 from adindex.core.times import SECOND, now, read_duration
 from adindex.speed.recovery import ensure_view
 from adindex.speed.view import MarkLostError, View
@@ -23,6 +24,7 @@ from adindex.speed.views import open_view
 log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.2
+_S3_TICK_SECONDS = 1.0  # Each tick is a request that costs money.
 _PAUSE_AFTER_FAILURE = 30 * SECOND
 _OUTCOME = "It published a whole version or none: see `adindex versions`, and submit it again if need be."
 
@@ -36,7 +38,7 @@ def run_jobs(config: Config, stop: threading.Event) -> None:
             if problem and problem != reported:
                 log.warning("Jobs are held up", extra={"problem": problem})
             reported = problem
-            stop.wait(_TICK_SECONDS)
+            stop.wait(_S3_TICK_SECONDS if config.in_s3 else _TICK_SECONDS)
 
 
 class _Scheduler:
@@ -49,7 +51,8 @@ class _Scheduler:
         self._jobs = Jobs(config)
         self._started_at = now()
         self._running: dict[Kind, tuple[str, subprocess.Popen[bytes]]] = {}
-        self._runner_lock: ExitStack | None = None
+        self._held = ExitStack()
+        self._runner_lock: Lock | None = None
 
     def tick(self) -> str | None:
         """Does what is due, and says what stood in the way."""
@@ -69,21 +72,22 @@ class _Scheduler:
         for job_id, process in self._running.values():
             process.kill()  # Safe at any instant, since publishing is one atomic step.
             process.wait()
-            job = self._jobs.get(job_id)
-            if job is None or job.state == "queued":
-                continue
-            with suppress(OSError):
+            with suppress(OSError, AdindexError):
+                job = self._jobs.get(job_id)
+                if job is None or job.state == "queued":
+                    continue
                 self._jobs.fail_if_abandoned(
                     job_id, f"`adindex jobs` was stopped during this job. {_OUTCOME}"
                 )
-        if self._runner_lock:
-            self._runner_lock.close()
+        self._held.close()
 
     def _be_runner(self) -> bool:
+        if self._runner_lock and self._runner_lock.has_lapsed():  # Another may have taken over.
+            self._runner_lock = None
+            self._held.close()
         if self._runner_lock is None:
-            with suppress(BlockingIOError), ExitStack() as lock:
-                lock.enter_context(self._jobs.be_runner())
-                self._runner_lock = lock.pop_all()
+            with suppress(BlockingIOError):
+                self._runner_lock = self._held.enter_context(self._jobs.be_runner())
         return self._runner_lock is not None
 
     def _advance(self, kind: Kind, lane: list[Job]) -> None:
@@ -128,7 +132,7 @@ class _Scheduler:
         every = read_duration(self._config.merge_every)
         if lane and lane[0].error and now() - (lane[0].finished_at or 0) < min(every, _PAUSE_AFTER_FAILURE):
             return
-        current = self._store.current()
+        current = self._store.polled()
         if current and self._is_merge_due(current, every):
             self._jobs.submit("merge", scheduled=True)
 

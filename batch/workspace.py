@@ -134,5 +134,5 @@ class Workspace:
         except CorruptManifestError:
             raise DamagedError(
                 "The current manifest is damaged, and the view does not reach back to a sound one. Restore "
-                f"{self.config.store_path} from a backup, or delete it and build from fresh snapshots."
+                f"{self.config.store} from a backup, or delete it and build from fresh snapshots."
             ) from None

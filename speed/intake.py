@@ -49,9 +49,9 @@ class CurrentRules:
     def get(self) -> Rules:
         with self._lock:
             old = self._rules
-            if old and old.manifest.version == self.store.current_version():
+            if old and old.manifest.version == self.store.polled_version():
                 return old
-            manifest = self.store.current()
+            manifest = self.store.polled()
             if manifest is None:
                 raise UnavailableError("There is no version to map changes for yet. Run `adindex build`.")
             unchanged = old and old.mapper.fingerprint == manifest.mapping.fingerprint()

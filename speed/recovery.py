@@ -12,6 +12,7 @@ from adindex.speed import feeds
 from adindex.speed.batches import encode_batch
 from adindex.speed.view import MarkLostError, View, first_cut
 from adindex.speed.views import sqlite_path
+from adindex.speed.views.home import record_move_to_redis, refuse_another_view
 from adindex.speed.views.sqlite import SqliteView
 
 log = logging.getLogger(__name__)
@@ -30,12 +31,14 @@ def ensure_view(config: Config, view: View, store: Store) -> None:
             return
         # An older version's cut may merely have been trimmed, and resetting to it would drop changes.
         elif store.current_version() == manifest.version:
+            refuse_another_view(config)  # The cut may be of a view that has taken over from this one.
             gap = _gap_after(manifest.cut, config)
             log.warning(
                 "The view was lost. It starts again from the current version.",
                 extra={"version": manifest.version, "gap": gap and gap.reason},
             )
             view.reset(manifest.cut, seen, encode_batch([], {}, "", [gap], {}) if gap else None)
+            record_move_to_redis(config)
 
 
 def _holds(view: View, cut: Cut) -> bool:

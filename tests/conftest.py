@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import pytest
 
 from adindex.stack import KafkaServer, MissingProgramError, MysqlServer, RedisServer
+from tests.s3_servers import S3Server
 
 _SERVER_FIXTURES = {"kafka", "redis", "mariadb"}
 
@@ -47,3 +48,8 @@ def redis(tmp_path_factory):
 @pytest.fixture(scope="session")
 def mariadb(tmp_path_factory):
     yield from _run(MysqlServer, tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    yield from _run(S3Server, tmp_path_factory)

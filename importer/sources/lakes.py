@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from adindex.core.errors import InputError
-from adindex.importer.sources.locations import Location, s3_endpoint, s3_region
+from adindex.core.s3.environment import s3_endpoint, s3_region
+from adindex.importer.sources.locations import Location
 from adindex.importer.sources.partitions import check_undated, partition_start
 from adindex.importer.sources.parts import Part, write_parquet
 from adindex.importer.sql import identifier, literal

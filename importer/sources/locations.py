@@ -7,10 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-import pyarrow as pa
 from pyarrow import fs
 
 from adindex.core.errors import InputError
+from adindex.core.s3.environment import s3_endpoint, s3_region
 
 COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2"}
 _S3 = re.compile(r"s3[an]?://", re.IGNORECASE)
@@ -49,11 +49,6 @@ class Location:
         inside = self.is_local and path.is_relative_to(self.config_folder)
         return str(path.relative_to(self.config_folder)) if inside else self.address(path)
 
-    def read(self, path: PurePosixPath) -> pa.NativeFile:
-        """Unpacks a file whose name says that it is compressed."""
-        compression = COMPRESSIONS.get(path.suffix.lower())
-        return self.filesystem.open_input_stream(str(path), compression=compression)
-
     def list_above(self, names: tuple[str, ...]) -> list[PurePosixPath]:
         """The files in folders of these names beside the root or beside any folder above it."""
         files = []
@@ -77,14 +72,6 @@ def locate(snapshot: str, config_folder: Path) -> Location:
     )
     sizes = {PurePosixPath(entry.path): entry.size for entry in listed if entry.is_file}
     return Location(filesystem, root, pattern, sizes, config_folder)
-
-
-def s3_endpoint() -> str | None:
-    return os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
-
-
-def s3_region() -> str | None:
-    return os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
 
 
 def _split_filesystem(snapshot: str, config_folder: Path) -> tuple[fs.FileSystem, PurePosixPath]:

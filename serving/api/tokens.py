@@ -15,14 +15,18 @@ LOOKUP_VARIABLE = "ADINDEX_LOOKUP_TOKEN"
 
 
 def lookup_token() -> str | None:
-    token = os.environ.get(LOOKUP_VARIABLE)
-    return _checked(token, LOOKUP_VARIABLE) if token else None
+    return token_in(LOOKUP_VARIABLE)
+
+
+def token_in(variable: str) -> str | None:
+    token = os.environ.get(variable)
+    return _checked(token, variable) if token else None
 
 
 def admin_token(config: Config) -> str:
-    """From the environment, else from the store's token file, which the first caller makes."""
-    if token := os.environ.get(ADMIN_VARIABLE):
-        return _checked(token, ADMIN_VARIABLE)
+    """From the environment, else from this machine's token file, which the first caller makes."""
+    if token := token_in(ADMIN_VARIABLE):
+        return token
     file = admin_token_file(config)
     try:
         if not file.exists():
@@ -37,7 +41,7 @@ def admin_token(config: Config) -> str:
 
 
 def admin_token_file(config: Config) -> Path:
-    return config.store_path / "admin-token"
+    return config.local_path / "admin-token"
 
 
 def admin_token_source(config: Config) -> str:

@@ -106,6 +106,6 @@ class _Reader:
                 asked_at, head, is_told = checked_at, newest, False
 
     def _current_sources(self) -> Sources:
-        if self._store.current_version() != self._version and (manifest := self._store.current()):
+        if self._store.polled_version() != self._version and (manifest := self._store.polled()):
             self._version, self._sources = manifest.version, sources_of(self._config, manifest)
         return self._sources

@@ -1,14 +1,16 @@
-"""Where the view is kept: a SQLite file in the store, or Redis."""
+"""Where the view is kept: a SQLite file on this machine, or Redis."""
 
 from pathlib import Path
 
 from adindex.core.config.settings import Config
 from adindex.speed.view import Backlog, View
+from adindex.speed.views.home import refuse_another_view
 from adindex.speed.views.sqlite import SqliteView
 
 
 def open_view(config: Config) -> View:
-    """Connects on first use, so this works while the server is down."""
+    """Connects on first use, so this works while Redis is down."""
+    refuse_another_view(config)
     if config.view is None:
         return SqliteView(sqlite_path(config))
     from adindex.speed.views.redis import RedisView  # slow to import, and often not needed
@@ -23,4 +25,4 @@ def is_full(config: Config, waiting: Backlog) -> bool:
 
 
 def sqlite_path(config: Config) -> Path:
-    return config.store_path / "view" / "view.sqlite"
+    return config.local_path / "view" / "view.sqlite"

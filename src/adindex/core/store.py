@@ -1,10 +1,9 @@
 """The version store: numbered manifests, and files named by their checksums, which versions share."""
 
-import errno
 import hashlib
 from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -12,10 +11,10 @@ import msgspec
 from adindex.core.config.settings import Config
 from adindex.core.errors import DamagedError, InputError, check_format
 from adindex.core.manifest import FORMAT, Manifest, StoredFile, parts_read_by
-from adindex.core.store_folder import StoreFolder, sync
+from adindex.core.store_files import MEND, describe, describe_damage, file_name, manifest_name, versions_among
+from adindex.core.store_folder import Folder, StoreFolder, sync
 
 _REFUSED = "refused.json"
-_MEND = "Run `adindex build` to mend the store."
 
 
 class MissingVersionError(DamagedError):
@@ -33,20 +32,30 @@ class _Envelope(msgspec.Struct):
 
 
 class Store:
-    """Safe to share between threads, and to use from many processes at once."""
+    """Safe to share between threads, and to use from many processes at once.
+
+    This is the form in a folder. If the configuration names a bucket, making one gives an `S3Store`.
+    """
+
+    def __new__(cls, config: Config) -> "Store":
+        if config.in_s3:
+            from adindex.core.s3.store import S3Store  # slow to import, and needs the `s3` extra
+
+            return super().__new__(S3Store)
+        return super().__new__(cls)
 
     def __init__(self, config: Config) -> None:
-        self.folder = StoreFolder(config.store_path)
-        self._versions_path = config.store_path / "versions"
+        self.local = StoreFolder(config.local_path)
+        self.folder: Folder = self.local
+        self._versions_path = config.local_path / "versions"
         self._listed: tuple[int, int | None, Path] | None = None
 
     def versions(self) -> list[int]:
         """Oldest first."""
-        stems = (Path(name).stem for name in self.folder.names("versions"))
-        return sorted(int(stem) for stem in stems if stem.isdecimal())
+        return versions_among(self.folder.names("versions"))
 
     def current_version(self) -> int | None:
-        """Cheap enough to poll: it lists the versions only when there is a sign of change."""
+        """Never out of date. It lists the versions only when there is a sign of change."""
         try:
             modified = self._versions_path.stat().st_mtime_ns
         except FileNotFoundError:
@@ -55,16 +64,28 @@ class Store:
         # The folder's time alone would miss a version published within one tick of the clock.
         if listed is None or listed[0] != modified or listed[2].exists():
             version = max(self.versions(), default=None)
-            listed = self._listed = (modified, version, self.folder.root / _name_of((version or 0) + 1))
+            listed = self._listed = (modified, version, self.local.root / manifest_name((version or 0) + 1))
         return listed[1]
 
     def current(self) -> Manifest | None:
         version = self.current_version()
         return None if version is None else self.manifest(version)
 
+    def polled_version(self) -> int | None:
+        """Cheap enough for any loop, and goes on answering in an outage, but may be out of date."""
+        return self.current_version()
+
+    def polled(self) -> Manifest | None:
+        """The manifest of `polled_version`."""
+        return self.current()
+
+    def polling_problem(self) -> str | None:
+        """Why `polled_version` may be more than a moment out of date."""
+        return None
+
     def manifest(self, version: int) -> Manifest:
         try:
-            return _decode(self.folder.read(_name_of(version)), f"Version {version}")
+            return decode_manifest(self.folder.read(manifest_name(version)), f"Version {version}")
         except FileNotFoundError:
             raise self._missing(version) from None
 
@@ -79,12 +100,12 @@ class Store:
     def refused(self) -> Manifest | None:
         """The last build that failed its checks. It has rows and no index."""
         try:
-            return _decode(self.folder.read(_REFUSED), "The refused build")
+            return decode_manifest(self.folder.read(_REFUSED), "The refused build")
         except (FileNotFoundError, CorruptManifestError):
             return None
 
     def path(self, file: StoredFile) -> Path:
-        return self.folder.root / _file_name(file)
+        return self.local.root / file_name(file)
 
     def rows_of(self, manifest: Manifest, shard: int | None = None) -> dict[str, list[Path]]:
         return {
@@ -92,27 +113,18 @@ class Store:
             for table, parts in manifest.rows.items()
         }
 
+    def address(self, file: StoredFile) -> str:
+        """Where the store keeps it, for messages."""
+        return str(self.path(file))
+
     def damage(self, file: StoredFile) -> str | None:
-        """What is wrong with a file, if anything."""
-        path = self.path(file)
-        try:
-            found = _describe(path)
-        except FileNotFoundError:
-            return f"{path} is missing."
-        except OSError as error:
-            if error.errno != errno.EIO:
-                raise
-            return f"{path} cannot be read: {error.strerror}."
-        if found == file:
-            return None
-        return (
-            f"{path} is damaged: expected {file.size} bytes with checksum {file.sha256[:12]}, "
-            f"found {found.size} with {found.sha256[:12]}."
-        )
+        """What is wrong with a file where the store keeps it, if anything."""
+        return describe_damage(self.address(file), file, lambda: describe(self.path(file)))
 
     def verify(self, file: StoredFile) -> None:
+        """Makes sure that `path` gives a sound file, for as long as its version is held or pinned."""
         if damage := self.damage(file):
-            raise DamagedError(f"{damage} {_MEND}")
+            raise DamagedError(f"{damage} {MEND}")
 
     def verify_all(self, files: Iterable[StoredFile]) -> None:
         with ThreadPoolExecutor() as threads:
@@ -123,23 +135,31 @@ class Store:
         """Retention spares a version while any live process holds it."""
         with ExitStack() as held:
             try:
-                held.enter_context(self.folder.hold(_name_of(version)))
+                held.enter_context(self.folder.hold(manifest_name(version)))
             except FileNotFoundError:
                 raise self._missing(version) from None
             yield
+
+    def pin(self, manifest: Manifest) -> AbstractContextManager[None]:
+        """Keeps a version's files on this machine, which is all that a server needs."""
+        return self.hold(manifest.version)
+
+    @contextmanager
+    def hold_refused(self) -> Iterator[Manifest | None]:
+        with self.folder.lock("files", shared=True):
+            yield self.refused()
 
     def publish(self, manifest: Manifest, new_files: dict[Path, StoredFile]) -> bool:
         """Makes a version current in one atomic step, unless its number has been taken.
 
         `new_files` come from `seal`. The manifest's other files must be those of a held version.
         """
-        with self._adding(new_files):
-            # Retention frees old numbers, so a free number need not be the next one.
-            is_next = manifest.version == max(self.versions(), default=0) + 1
-            return is_next and self.folder.create(_name_of(manifest.version), _encode(manifest))
+        with self._adding(manifest, new_files):
+            name = manifest_name(manifest.version)
+            return self._is_next(manifest) and self.folder.create(name, _encode(manifest))
 
     def keep_refused(self, manifest: Manifest, new_files: dict[Path, StoredFile]) -> None:
-        with self._adding(new_files):
+        with self._adding(manifest, new_files):
             self.folder.write(_REFUSED, _encode(manifest))
 
     def remove(self, versions: Collection[int]) -> None:
@@ -149,19 +169,26 @@ class Store:
         """
         with suppress(BlockingIOError), self.folder.lock("files", wait=False):
             for version in versions:
-                self.folder.delete(_name_of(version))
+                self.folder.delete(manifest_name(version))
             # A manifest that came back after a power cut must not find its files gone.
             sync(self._versions_path)
-            kept = [*self.manifests(), self.refused()]
-            needed = {_file_name(file) for manifest in kept if manifest for file in manifest.files().values()}
-            for name in set(self.folder.names("files")) - needed:
+            for name in self._unneeded_files():
                 self.folder.delete(name)
 
+    def _is_next(self, manifest: Manifest) -> bool:
+        # Retention frees old numbers, so a free number need not be the next one.
+        return manifest.version == max(self.versions(), default=0) + 1
+
+    def _unneeded_files(self) -> set[str]:
+        kept = [*self.manifests(), self.refused()]
+        needed = {file_name(file) for manifest in kept if manifest for file in manifest.files().values()}
+        return set(self.folder.names("files")) - needed
+
     @contextmanager
-    def _adding(self, files: dict[Path, StoredFile]) -> Iterator[None]:
+    def _adding(self, manifest: Manifest, files: dict[Path, StoredFile]) -> Iterator[None]:
         with self.folder.lock("files", shared=True):
             # A file of the same name is replaced and never trusted: it may have rotted.
-            self.folder.put_files({_file_name(file): path for path, file in files.items()})
+            self.local.put_files({file_name(file): path for path, file in files.items()})
             yield
 
     def _missing(self, version: int) -> MissingVersionError:
@@ -178,22 +205,9 @@ def seal(paths: Iterable[Path]) -> dict[Path, StoredFile]:
     files = list(paths)
     with ThreadPoolExecutor() as threads:
         synced = threads.map(sync, files)
-        described = dict(zip(files, threads.map(_describe, files), strict=True))
+        described = dict(zip(files, threads.map(describe, files), strict=True))
         list(synced)
     return described
-
-
-def _describe(path: Path) -> StoredFile:
-    with path.open("rb") as file:
-        return StoredFile(hashlib.file_digest(file, "sha256").hexdigest(), file.tell())
-
-
-def _name_of(version: int) -> str:
-    return f"versions/{version:08d}.json"
-
-
-def _file_name(file: StoredFile) -> str:
-    return f"files/{file.sha256}"
 
 
 def _encode(manifest: Manifest) -> bytes:
@@ -201,10 +215,10 @@ def _encode(manifest: Manifest) -> bytes:
     return msgspec.json.encode(_Envelope(FORMAT, hashlib.sha256(content).hexdigest(), msgspec.Raw(content)))
 
 
-def _decode(content: bytes, what: str) -> Manifest:
+def decode_manifest(content: bytes, what: str) -> Manifest:
     with suppress(msgspec.DecodeError, UnicodeDecodeError):
         envelope = msgspec.json.decode(content, type=_Envelope)
         check_format(what, envelope.format, FORMAT)
         if hashlib.sha256(envelope.manifest).hexdigest() == envelope.sha256:
             return msgspec.json.decode(envelope.manifest, type=Manifest)
-    raise CorruptManifestError(f"{what} has a damaged manifest. {_MEND}")
+    raise CorruptManifestError(f"{what} has a damaged manifest. {MEND}")

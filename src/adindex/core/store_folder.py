@@ -5,8 +5,30 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
+from typing import Protocol
+
+
+class Lock:
+    def has_lapsed(self) -> bool:
+        """Whether others may have ceased to respect it. The kernel's never lapse."""
+        return False
+
+
+class Folder(Protocol):
+    """What a local folder and a bucket have in common. `StoreFolder` says what each promises."""
+
+    def read(self, name: str) -> bytes: ...
+    def names(self, folder: str) -> list[str]: ...
+    def write(self, name: str, content: bytes) -> None: ...
+    def create(self, name: str, content: bytes) -> bool: ...
+    def delete(self, name: str) -> bool: ...
+    def hold(self, name: str) -> AbstractContextManager[None]: ...
+    def lock(self, name: str, *, shared: bool = False, wait: bool = True) -> AbstractContextManager[Lock]: ...
+    def is_locked(self, name: str) -> bool: ...
+    def scratch(self) -> AbstractContextManager[Path]: ...
+    def clear_scratch(self) -> None: ...
 
 
 class StoreFolder:
@@ -73,11 +95,21 @@ class StoreFolder:
             yield
 
     @contextmanager
-    def lock(self, name: str, *, shared: bool = False, wait: bool = True) -> Iterator[None]:
+    def lock(self, name: str, *, shared: bool = False, wait: bool = True) -> Iterator[Lock]:
         """Raises BlockingIOError if it would have to wait and may not."""
         mode = (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB)
         with _locked(self._prepare(f"locks/{name}"), mode, os.O_CREAT):
-            yield
+            yield Lock()
+
+    def is_locked(self, name: str) -> bool:
+        """Whether someone has it to itself. Asking makes no store."""
+        path = self.root / "locks" / name
+        try:
+            with suppress(FileNotFoundError), _locked(path, fcntl.LOCK_SH | fcntl.LOCK_NB):
+                pass
+        except BlockingIOError:
+            return True
+        return False
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -116,6 +148,15 @@ class StoreFolder:
             path.parent.mkdir(parents=True, exist_ok=True)
             sync(self.root)
         return path
+
+
+def read_or_create(folder: Folder, name: str, content: bytes) -> bytes:
+    """Of several at once, one wins, and all are given its content."""
+    try:
+        return folder.read(name)
+    except FileNotFoundError:
+        folder.create(name, content)
+        return folder.read(name)
 
 
 def sync(path: Path) -> None:

@@ -4,25 +4,53 @@ import difflib
 import os
 import re
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import msgspec.inspect
 
+from adindex.core.config.router import RouterConfig, check_replica_url
 from adindex.core.config.settings import Config
 from adindex.core.errors import InputError
 from adindex.core.model import REQUIRED_TABLES, TABLES
 from adindex.core.times import read_duration, read_zone
 
+T = TypeVar("T")
+
+_DEFAULT_FILE = "adindex.toml"
+
 
 def load_config(path: str | os.PathLike[str] | None = None) -> Config:
     """Reads `path`, else ADINDEX_CONFIG, else adindex.toml in the working folder."""
-    file = Path(path or os.environ.get("ADINDEX_CONFIG") or "adindex.toml").absolute()
+    return _load(path, lambda document, file: _read_document(_expand(document), file))
+
+
+def load_router_config(path: str | os.PathLike[str] | None, replicas: list[str]) -> RouterConfig:
+    """Reads only [router] and [server], so a router needs no other secret. `replicas` replace the file's."""
+    has_file = path or os.environ.get("ADINDEX_CONFIG") or Path(_DEFAULT_FILE).exists()
+    config = _load(path, _read_router_sections) if has_file else RouterConfig()
+    for url in replicas:
+        check_replica_url(url)
+    router = msgspec.structs.replace(config.router, replicas=replicas or config.router.replicas)
+    if not router.replicas:
+        raise InputError(
+            "There is no replica to route to. Give each with --replica URL, or in [router] replicas."
+        )
+    return RouterConfig(server=config.server, router=router)
+
+
+def _read_router_sections(document: dict[str, Any], file: Path) -> RouterConfig:
+    _check_keys(document, msgspec.inspect.type_info(Config), "")
+    sections = {name: document[name] for name in RouterConfig.__struct_fields__ if name in document}
+    return msgspec.convert(_expand(sections), RouterConfig)
+
+
+def _load(path: str | os.PathLike[str] | None, read: Callable[[dict[str, Any], Path], T]) -> T:
+    file = Path(path or os.environ.get("ADINDEX_CONFIG") or _DEFAULT_FILE).absolute()
     try:
-        document = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-        return _read_document(_expand(document), file)
+        return read(tomllib.loads(file.read_text(encoding="utf-8-sig")), file)
     except OSError as error:
         raise InputError(
             f"Cannot read {file}: {error.strerror}. Name the configuration with --config or "
@@ -100,8 +128,6 @@ def _check_values(config: Config) -> None:
             "[view] needs [kafka], from which a lost Redis is refilled. Add [kafka], or remove [view] "
             "to keep the view in a local file."
         )
-    if "://" in config.store:
-        raise InputError("this release keeps versions in a folder only. Set `store` to a path.")
     settings = [
         ("timezone", config.timezone, read_zone),
         ("merge_every", config.merge_every, read_duration),

@@ -1,5 +1,7 @@
 """The top level of adindex.toml."""
 
+import hashlib
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -7,12 +9,16 @@ from msgspec import Meta, field
 
 from adindex.core.config.checks import CheckSettings
 from adindex.core.config.mysql import MysqlSettings
+from adindex.core.config.router import RouterSettings
 from adindex.core.config.section import Section
 from adindex.core.config.server import ServerSettings
+from adindex.core.config.spark import EngineName, SparkSettings
 from adindex.core.config.streams import KafkaSettings, ViewSettings
 from adindex.core.config.tables import Block, TextRules
 from adindex.core.errors import InputError
 from adindex.core.times import read_duration
+
+_S3_URL = re.compile(r"s3://[\w.-]{3,255}(/(?!\.\.?(/|$))[^/?#\x00-\x1f]+)*/?")
 
 
 class Config(Section, frozen=True, kw_only=True):
@@ -20,6 +26,8 @@ class Config(Section, frozen=True, kw_only=True):
     """The absolute path of the file itself, which `load_config` fills in."""
     tables: dict[str, list[Block]]
     store: str = ".adindex"
+    local_folder: str | None = None
+    """With a store in S3, where each machine keeps what is its own."""
     timezone: str | None = None
     merge_every: str = "5m"
     merge_after: Annotated[int, Meta(ge=1)] = 200_000
@@ -27,17 +35,27 @@ class Config(Section, frozen=True, kw_only=True):
     keep_versions: Annotated[int, Meta(ge=2)] = 10
     keep_builds: Annotated[int, Meta(ge=1)] = 3
     shards: Annotated[int, Meta(ge=1, le=512)] = 1
+    engine: EngineName = "local"
     overlap: str = "1h"
     max_rejected: Annotated[float, Meta(ge=0, le=1)] = 0.001
     memory_limit: str = "2GB"
     text: TextRules = field(default_factory=TextRules)
     checks: CheckSettings = field(default_factory=CheckSettings)
     server: ServerSettings = field(default_factory=ServerSettings)
+    spark: SparkSettings = field(default_factory=SparkSettings)
+    router: RouterSettings = field(default_factory=RouterSettings)
     view: ViewSettings | None = None
     kafka: KafkaSettings | None = None
     mysql: MysqlSettings | None = None
 
     def __post_init__(self) -> None:
+        if "://" in self.store and not _S3_URL.fullmatch(self.store):
+            raise ValueError(
+                "`store` must be a path or s3://bucket/prefix. Keys go in AWS_ACCESS_KEY_ID and "
+                "AWS_SECRET_ACCESS_KEY, and a server in AWS_ENDPOINT_URL"
+            )
+        if self.local_folder is not None and not self.in_s3:
+            raise ValueError("`local_folder` is for a store in S3. Remove it, or set `store` to s3://...")
         try:
             if self.rebuild_every is not None:
                 read_duration(self.rebuild_every)
@@ -49,8 +67,22 @@ class Config(Section, frozen=True, kw_only=True):
         return Path(self.file).parent
 
     @property
+    def in_s3(self) -> bool:
+        return self.store.startswith("s3://")
+
+    @property
     def store_path(self) -> Path:
+        """Of a store that is a folder."""
         return self.folder / Path(self.store).expanduser()
+
+    @property
+    def local_path(self) -> Path:
+        """Where this machine keeps work files, the SQLite view and the admin token."""
+        if not self.in_s3:
+            return self.store_path
+        # One for each store, so that naming another store never brings this one's view along.
+        name = f"s3-{hashlib.sha256(self.store.rstrip('/').encode()).hexdigest()[:12]}"
+        return self.folder / Path(self.local_folder or ".adindex").expanduser() / name
 
     @property
     def reads_binlog(self) -> bool:

@@ -1,0 +1,44 @@
+"""Settings for `adindex route`."""
+
+import re
+
+from msgspec import field
+
+from adindex.core.config.section import Section
+from adindex.core.config.server import ServerSettings
+from adindex.core.errors import InputError
+from adindex.core.times import read_duration
+
+_URL = re.compile(
+    r"https?://(\[[0-9a-fA-F:.]+\]|[\w-]+(\.[\w-]+)*\.?)(:(?P<port>\d{1,5}))?(/[\w./~-]*)?", re.ASCII
+)
+
+
+class RouterSettings(Section, frozen=True, kw_only=True):
+    replicas: list[str] = []
+    hedge_after: str = "200ms"
+    """How long a replica may be silent before another is asked too."""
+    timeout: str = "3s"
+    """How long a shard may take, besides any wait for `after`."""
+
+    def __post_init__(self) -> None:
+        try:
+            for url in self.replicas:
+                check_replica_url(url)
+            if 0 in (read_duration(self.hedge_after), read_duration(self.timeout)):
+                raise InputError("`hedge_after` and `timeout` must be longer than 0")
+        except InputError as error:
+            raise ValueError(str(error)) from None
+
+
+class RouterConfig(Section, frozen=True, kw_only=True):
+    """The sections of adindex.toml that a router reads."""
+
+    server: ServerSettings = field(default_factory=ServerSettings)
+    router: RouterSettings = field(default_factory=RouterSettings)
+
+
+def check_replica_url(url: str) -> None:
+    found = _URL.fullmatch(url)
+    if not found or int(found["port"] or 80) not in range(1, 65_536):
+        raise InputError(f"{url!r} is not a replica's address. Write it like http://10.0.0.5:8000.")

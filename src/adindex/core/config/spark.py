@@ -1,0 +1,16 @@
+"""The [spark] section."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from adindex.core.config.section import Section
+
+EngineName = Literal["local", "spark"]
+
+
+class SparkSettings(Section, frozen=True, kw_only=True):
+    master: str = "local[*]"
+    rows_per_task: Annotated[int, Meta(ge=1)] = 2_000_000
+    properties: dict[str, str | int | float | bool] = {}
+    """Spark's own, such as "spark.executor.memory"."""

@@ -1,0 +1,174 @@
+"""What a store promises, in a folder and in S3 alike."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import msgspec
+import pytest
+
+from adindex.batch.checks import ChecksFailedError
+from adindex.batch.diff import diff
+from adindex.batch.jobs import Jobs
+from adindex.batch.lease import is_leased
+from adindex.batch.merge import merge
+from adindex.batch.rejects import list_rejects
+from adindex.batch.rollback import rollback
+from adindex.batch.status import status
+from adindex.batch.verify import verify
+from adindex.core.store import MissingVersionError, seal
+from adindex.core.store_files import file_name
+from adindex.speed.deployment import deployment_id
+from tests.batch.conftest import keyword
+from tests.batch.test_jobs import finished, runner
+from tests.batch.test_races import before_each_publish
+
+
+def problems(site):
+    return [problem for verdict in verify(site.config) for problem in verdict.problems]
+
+
+def test_names_are_written_listed_and_deleted_unless_held(site):
+    folder, other = site.store.folder, site.elsewhere().store.folder
+    assert folder.names("a") == []
+    for name in ("a/2", "a/1", "ab/3"):
+        folder.write(name, name.encode())
+    assert (other.names("a"), other.read("a/1")) == (["a/1", "a/2"], b"a/1")
+    with folder.hold("a/1"):
+        assert (other.delete("a/1"), other.delete("a/2")) == (False, True)
+    assert other.delete("a/1")
+    with pytest.raises(FileNotFoundError):
+        folder.read("a/1")
+    with pytest.raises(FileNotFoundError), folder.hold("a/1"):
+        pass
+
+
+def test_of_several_machines_that_create_a_name_exactly_one_does(site):
+    machines = [site.elsewhere() for _ in range(6)]
+    with ThreadPoolExecutor(6) as threads:
+        created = list(threads.map(lambda machine: machine.store.folder.create("name", b"same"), machines))
+        ids = set(threads.map(lambda machine: deployment_id(machine.config), machines))
+    assert (created.count(True), len(ids)) == (1, 1)
+
+
+def test_a_lock_is_shared_or_sole(site):
+    folder, other = site.store.folder, site.elsewhere().store.folder
+    with folder.lock("x", shared=True), other.lock("x", shared=True, wait=False):  # noqa: SIM117
+        with pytest.raises(BlockingIOError), other.lock("x", wait=False):
+            pass
+    with folder.lock("x", wait=False):
+        assert (other.is_locked("x"), other.is_locked("y")) == (True, False)
+        with pytest.raises(BlockingIOError), other.lock("x", shared=True, wait=False):
+            pass
+    assert not other.is_locked("x")
+
+
+def test_machines_that_wait_for_a_lock_take_turns(site):
+    site.store.folder.write("count", b"")
+
+    def count(machine):
+        folder = machine.store.folder
+        with folder.lock("x"):
+            folder.write("count", folder.read("count") + b"1")
+
+    with ThreadPoolExecutor(6) as threads:
+        list(threads.map(count, [site.elsewhere() for _ in range(6)]))
+    assert site.store.folder.read("count") == b"111111"
+
+
+def test_the_lock_of_a_killed_process_is_free_at_once_on_its_machine(site):
+    script = """
+import os, sys
+from adindex.core.config.loading import load_config
+from adindex.core.store import Store
+with Store(load_config(sys.argv[1])).folder.lock("x"):
+    os.kill(os.getpid(), 9)
+"""
+    assert subprocess.run([sys.executable, "-c", script, site.config.file]).returncode == -9
+    assert not site.store.folder.is_locked("x")
+
+
+def test_versions_are_built_merged_rolled_back_and_removed_unless_needed(site):
+    site.configure("keep_versions = 2\nkeep_builds = 1")
+    first = site.build()
+    site.change("keywords", keyword(1, 5))
+    with site.elsewhere().store.hold(1):
+        merge(site.config)
+        Jobs(site.elsewhere().config).submit("rollback", target=2)
+        site.snapshot("keywords", [keyword(1), keyword(3, 7)])
+        site.build()
+        site.build()
+        assert site.store.versions() == [1, 2, 3, 4]
+    assert site.bids() == {"1": 5, "3": 7}
+    rollback(site.config, 2)
+    assert site.bids() == {"1": 5, "2": 1_000_000}
+    site.change("keywords", keyword(1, 6))
+    merge(site.config)
+    store = site.store
+    assert store.versions() == [1, 2, 5, 6]  # The first build stands again, and a job names the second.
+    named = {file_name(file) for manifest in store.manifests() for file in manifest.files().values()}
+    assert set(store.folder.names("files")) == named
+    assert not store.publish(msgspec.structs.replace(first, version=3), {})
+    with pytest.raises(MissingVersionError, match="The store has: 1, 2, 5, 6"), store.hold(3):
+        pass
+    assert (status(site.config).version, list_rejects(site.config), problems(site)) == (6, [], [])
+
+
+def test_retention_spares_the_files_of_a_publisher_on_another_machine(site, monkeypatch):
+    first = site.build()
+    store, other = site.store, site.elsewhere().store
+    create = store.folder.create
+
+    def tidy_then_create(name, content):
+        other.remove([])
+        return create(name, content)
+
+    monkeypatch.setattr(store.folder, "create", tidy_then_create)
+    with store.folder.scratch() as folder:
+        (folder / "new").write_bytes(b"named by no manifest yet")
+        new = seal([folder / "new"])
+        assert store.publish(msgspec.structs.replace(first, version=2, rejects=new[folder / "new"]), new)
+    assert other.damage(other.current().rejects) is None
+
+
+def test_a_rebuild_that_loses_to_a_merge_takes_a_lease_and_loses_no_change(site):
+    site.build()
+    site.snapshot("keywords", [keyword(1), keyword(3, 7)])
+    other, leased = site.elsewhere().store, []
+
+    def merge_first():
+        site.change("keywords", keyword(1, 6))
+        merge(site.config)
+
+    rebuilt = site.build(progress=before_each_publish(merge_first, lambda: leased.append(is_leased(other))))
+    assert (rebuilt.version, leased, is_leased(other)) == (3, [True], False)
+    assert site.bids() == {"1": 6, "3": 7}
+    assert all(other.damage(file) is None for file in rebuilt.files().values())
+
+
+def test_damage_is_found_where_the_store_keeps_it_and_is_mended_by_a_build(site):
+    file = site.build().rows["ads"][0]
+    site.store.folder.write(file_name(file), b"rot")
+    [problem] = problems(site)
+    assert problem.startswith(f"rows of ads: {site.place}/{file_name(file)} is damaged")
+    site.build()
+    assert problems(site) == []
+
+
+def test_a_refused_build_can_be_compared_with_what_is_served(site):
+    site.configure("[checks]\nmin_count = 1")
+    site.build()
+    site.snapshot("keywords", [keyword(1)])
+    with pytest.raises(ChecksFailedError):
+        site.build()
+    assert diff(site.config, "served", "refused").tables["keywords"].removed == 1
+
+
+def test_a_job_queued_on_one_machine_is_run_on_another(site):
+    site.build()
+    site.change("keywords", keyword(1, 5))
+    jobs = Jobs(site.elsewhere().config)
+    job = jobs.submit("merge")
+    with runner(site.config):
+        assert (finished(jobs, job).version, jobs.has_runner()) == (2, True)
+    assert not jobs.has_runner()
