@@ -97,7 +97,7 @@ def _wait_for_feeds(work: Workspace, until: int) -> bool:
     started = moved_at = time.monotonic()
     last = None
     while time.monotonic() < min(started + _PATIENCE_SECONDS, moved_at + _STALLED_SECONDS):
-        work.progress("Waiting for the feeds", 0, 1)
+        work.progress("wait for the feeds", 0, 1)
         read_at, state = now(), work.view.state()
         complete = state and complete_at(state, work.config, read_at)
         if complete and complete >= until:

@@ -2,7 +2,6 @@
 
 import secrets
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
@@ -16,6 +15,7 @@ from adindex.core.times import now
 from adindex.speed.binlog import run_binlog
 from adindex.speed.freshness import complete_at
 from adindex.speed.views import open_view
+from tests.servers import eventually
 
 SCHEMA = """
 CREATE TABLE campaigns (id INT PRIMARY KEY, advertiser_id INT);
@@ -39,13 +39,6 @@ snapshot = "mysql"
 snapshot = "mysql"
 columns = { match_type = "'broad'", bid_micros = "bid * 1000000" }
 """
-
-
-def wait_for(condition, what):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.1)
 
 
 @contextmanager
@@ -82,6 +75,10 @@ class Site:
                 cursor.execute(statement)
             return list(cursor.fetchall())
 
+    def create_diary(self):
+        """A write to it makes MariaDB log even the parts of a transaction that are rolled back."""
+        self.sql(f"CREATE TABLE diary (line INT) ENGINE = {'MyISAM' if self.server.is_mariadb else 'InnoDB'}")
+
     def build(self, **options):
         return build(self.config, **options)
 
@@ -104,7 +101,7 @@ class Site:
             return (complete_at(view.state(), self.config, now()) or 0) >= moment
 
         with closing(open_view(self.config)) as view:
-            wait_for(is_complete, "the feeds to catch up")
+            eventually(is_complete)
 
     def read_binlog(self):
         with self.running():

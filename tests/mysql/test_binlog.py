@@ -7,7 +7,8 @@ import pytest
 from adindex.core.errors import InputError
 from adindex.speed.binlog import run_binlog
 from adindex.speed.stream import run_stream
-from tests.mysql.site import TABLES, Site, running, wait_for
+from tests.mysql.site import TABLES, Site, running
+from tests.servers import eventually
 
 HOLDS = '[tables.holds]\nsnapshot = "mysql"\n'
 
@@ -56,9 +57,8 @@ def test_a_transaction_is_one_batch_and_a_huge_one_is_split(built):
 
 
 def test_rows_rolled_back_to_a_savepoint_are_not_sent(built):
-    # A table with no transactions makes the server log the rolled-back part.
-    built.sql("""CREATE TABLE diary (line INT) ENGINE = MyISAM; BEGIN;
-        UPDATE keywords SET bid = 5 WHERE id = 1;
+    built.create_diary()
+    built.sql("""BEGIN; UPDATE keywords SET bid = 5 WHERE id = 1;
         SAVEPOINT `half way`; UPDATE keywords SET bid = 6 WHERE id = 2; INSERT INTO diary VALUES (1);
         ROLLBACK TO `half way`; COMMIT""")
     built.read_binlog()
@@ -92,16 +92,12 @@ def test_a_table_added_by_a_new_version_loses_no_change_and_repeats_none(built):
         built.catch_up()
 
         def write_during_the_build(stage, done, total):
-            if (
-                stage == "Applying changes"
-                and done == 0
-                and not built.sql("SELECT 1 FROM holds WHERE id = 2")
-            ):
+            if stage == "apply changes" and done == 0 and not built.sql("SELECT 1 FROM holds WHERE id = 2"):
                 built.sql("INSERT INTO holds VALUES (2, 2); UPDATE keywords SET bid = 5 WHERE id = 1")
                 built.catch_up()
 
         built.build(progress=write_during_the_build)
-        wait_for(lambda: len(built.served("holds")) == 2, "the hold that was written during the build")
+        eventually(lambda: len(built.served("holds")) == 2)
         built.catch_up()
 
     assert built.bids() == {1: 5, 2: 2}

@@ -70,12 +70,16 @@ def test_filling_a_column_that_the_mapping_reads_is_a_gap(site):
 
 def test_rolling_back_a_part_that_was_sent_is_a_gap(built):
     rows = ",".join(f"({key}, 1)" for key in range(10, 11_000))
-    built.sql(f"""CREATE TABLE diary (line INT) ENGINE = MyISAM; BEGIN; DELETE FROM keywords; SAVEPOINT early;
+    built.create_diary()
+    built.sql(f"""BEGIN; DELETE FROM keywords; SAVEPOINT early;
         INSERT INTO ads VALUES {rows}; INSERT INTO diary VALUES (1); ROLLBACK TO early; COMMIT""")
     built.read_binlog()
 
-    [(_, reason)] = built.gaps()
-    assert "rolled back" in reason
+    if built.server.is_mariadb:
+        [(_, reason)] = built.gaps()
+        assert "rolled back" in reason
+    else:  # MySQL never logs the rolled-back part.
+        assert (list(built.served("ads")), built.gaps()) == (["1", "2"], [])
 
 
 def test_an_online_schema_change_is_no_gap(built):

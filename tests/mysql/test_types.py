@@ -12,7 +12,8 @@ from adindex.core.config.loading import load_config
 from adindex.speed.stream import run_stream
 from adindex.stack.programs import find_program, java_command
 from tests.conftest import needs_programs
-from tests.mysql.site import TABLES, wait_for
+from tests.mysql.site import TABLES
+from tests.servers import eventually
 
 DEBEZIUM = [
     "io.debezium:debezium-embedded:3.7.1.Final",
@@ -161,7 +162,7 @@ def test_real_debezium_gives_the_same_rows_too(spare, kafka, tmp_path_factory):
     insert_items(site, COMMON, 1)
 
     def wait_for_item(key):
-        wait_for(lambda: process.poll() is not None or key in items(site), f"item {key}")
+        eventually(lambda: process.poll() is not None or key in items(site))
         assert process.poll() is None, "Debezium has failed"
 
     with debezium(site, kafka) as process, site.running(run_stream):

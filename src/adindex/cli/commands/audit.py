@@ -74,4 +74,5 @@ def _print_report(report: "Audit") -> None:
 
 
 def _spell(row: dict[str, object] | None) -> str:
-    return ", ".join(f"{name}={value!r}" for name, value in (row or {}).items())
+    """Leaves out nulls, which make up most of a row."""
+    return ", ".join(f"{name}={value!r}" for name, value in (row or {}).items() if value is not None)
