@@ -59,5 +59,5 @@ class Protocol(HttpToolsProtocol):
         if not self.transport.is_closing():
             problem = problem_response(HTTPException(status, detail, {"connection": "close"}))
             headers = b"".join(b"%b: %b\r\n" % header for header in problem.raw_headers)
-            self.transport.write(b"%b%b\r\n%b" % (STATUS_LINE[status], headers, problem.body))
+            self.transport.write(b"%b%b\r\n%b" % (STATUS_LINE[status], headers, bytes(problem.body)))
             self.transport.close()
