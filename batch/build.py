@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import msgspec
 
@@ -14,9 +15,10 @@ from adindex.batch.cutoffs import (
     refuse_stale_snapshots,
 )
 from adindex.batch.draft import Draft
+from adindex.batch.engine import open_engine
 from adindex.batch.history import without_damaged
 from adindex.batch.lease import take_lease
-from adindex.batch.preloading import preload_indexer
+from adindex.batch.overtaking import once_overtaken
 from adindex.batch.publishing import describe, publish
 from adindex.batch.report import Review, review_build
 from adindex.batch.retention import remove_damaged_versions
@@ -24,7 +26,7 @@ from adindex.batch.workspace import Latest, Workspace
 from adindex.core.config.settings import Config
 from adindex.core.manifest import Cutoff, History, Manifest
 from adindex.core.progress import Progress, unwatched
-from adindex.importer.snapshots import Imported, import_snapshots
+from adindex.importer.snapshots import Imported
 
 _BUILDS_REMEMBERED = 100
 
@@ -36,13 +38,13 @@ def build(
     refuse_future(as_of, "--as-of")
     with Workspace(config, progress) as work:
         work.view.state()  # Better to find the view down now than after a long import.
-        preload_indexer(work)
-        imported = import_snapshots(config, work.new_folder(), as_of, progress)
+        engine = open_engine(work)
+        imported = engine.import_snapshots(as_of)
         read_latest = work.latest if force else work.latest_once_refilled
         latest = read_latest(building=True)
         cutoffs = _choose_cutoffs(work, imported, as_of, latest)
         refuse_stale_snapshots(imported.mapping, cutoffs, latest.history, force)
-        draft = Draft.of_snapshots(work, imported, cutoffs)
+        draft = Draft.of_snapshots(work, engine, imported, cutoffs)
         while not (published := _attempt(work, latest, draft, imported, force)):
             take_lease(work)
             latest = read_latest(building=True)
@@ -50,8 +52,10 @@ def build(
 
 
 def _attempt(
-    work: Workspace, latest: Latest, draft: Draft, imported: Imported, force: bool
+    work: Workspace, latest: Latest, draft: Draft, imported: Imported[list[Path]], force: bool
 ) -> Manifest | None:
+    if not force:
+        latest = once_overtaken(work, latest, draft.cutoffs)
     history = without_damaged(work.store, latest.history, draft.needs)
     lost_increments = history != latest.history
     latest = replace(latest, history=history)
@@ -71,7 +75,9 @@ def _attempt(
     return published
 
 
-def _choose_cutoffs(work: Workspace, imported: Imported, as_of: int | None, latest: Latest) -> Cutoffs:
+def _choose_cutoffs(
+    work: Workspace, imported: Imported[list[Path]], as_of: int | None, latest: Latest
+) -> Cutoffs:
     cutoffs: Cutoffs = {}
     manifests = work.store.manifests()
     for table, blocks in imported.mapping.tables.items():

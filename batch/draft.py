@@ -8,8 +8,9 @@ from typing import Self
 import pyarrow as pa
 
 from adindex.batch.cutoffs import Cutoffs, is_needed
+from adindex.batch.engine import Engine, LocalEngine
 from adindex.batch.history import replay
-from adindex.batch.parts import lay_over_parts, split_file
+from adindex.batch.parts import Index, Winners
 from adindex.batch.workspace import Latest, Workspace
 from adindex.core.config.tables import Mapping
 from adindex.core.cutoff import winners
@@ -19,39 +20,42 @@ from adindex.core.store import seal
 from adindex.importer.mapper import Mapper
 from adindex.importer.snapshots import Imported
 
-Winners = dict[str, pa.Table]
-
 
 class Draft:
     """Its files are never changed in place, so they may be the store's own."""
 
-    def __init__(self, work: Workspace, mapping: Mapping, cutoffs: Cutoffs, rows: Rows) -> None:
+    def __init__(
+        self, work: Workspace, engine: Engine, mapping: Mapping, cutoffs: Cutoffs, rows: Rows
+    ) -> None:
         self.mapping = mapping
         self.cutoffs = cutoffs
         self.rows = dict(rows)
         self.rejects: Path | None = None
         self.new_files: dict[Path, StoredFile] = {}
         self._work = work
+        self.engine = engine
         self._mapper = Mapper(mapping)
-        self._index: list[dict[str, Path]] = []
+        self._index: list[Index] = []
         self._shared: dict[Path, StoredFile] = {}
         self._position: int | None = None
         """The rows hold every change up to this log position. None while they are a bare snapshot."""
 
     @classmethod
-    def of_snapshots(cls, work: Workspace, imported: Imported, cutoffs: Cutoffs) -> Self:
-        folder, shards = work.new_folder(), imported.mapping.shards
-        rows = {table: split_file(table, path, shards, folder) for table, path in imported.rows.items()}
-        draft = cls(work, imported.mapping, cutoffs, rows)
+    def of_snapshots(
+        cls, work: Workspace, engine: Engine, imported: Imported[list[Path]], cutoffs: Cutoffs
+    ) -> Self:
+        draft = cls(work, engine, imported.mapping, cutoffs, imported.rows)
         draft.rejects = imported.rejects
         return draft
 
     @classmethod
-    def of_version(cls, work: Workspace, manifest: Manifest, *, with_index: bool = False) -> Self:
+    def of_version(
+        cls, work: Workspace, engine: Engine, manifest: Manifest, *, with_index: bool = False
+    ) -> Self:
         """Verifies what it takes, or damage would pass into new files under fresh checksums."""
         path = work.store.path
         work.store.verify_all([*manifest.row_files(), *(manifest.index_files() if with_index else [])])
-        draft = cls(work, manifest.mapping, manifest.cutoffs, work.store.rows_of(manifest))
+        draft = cls(work, engine, manifest.mapping, manifest.cutoffs, work.store.rows_of(manifest))
         draft.rejects = path(manifest.rejects) if manifest.rejects else None
         if with_index:
             draft._index = [{name: path(file) for name, file in files.items()} for files in manifest.index]
@@ -70,11 +74,8 @@ class Draft:
         changes = replay(
             self._work.store, latest.history, latest.tail, self._mapper, self._position or 0, self.needs
         )
-        folder = self._work.new_folder()
         with ThreadPoolExecutor() as threads:
-            laid = dict(
-                zip(changes, threads.map(partial(self._lay, folder), changes, changes.values()), strict=True)
-            )
+            laid = dict(zip(changes, threads.map(self._lay, changes, changes.values()), strict=True))
         # Not the tail's end: only positions that a version has published keep their meaning if the view is
         # lost. Laying the tail a second time does no harm.
         self._position = latest.manifest.cut.mark.position if latest.manifest else 0
@@ -82,17 +83,7 @@ class Draft:
         return {table: won for table, won in laid.items() if len(won)}
 
     def update_index(self, won: Winners) -> None:
-        # Slow to load: audits and diffs do without it, and publishers preload it.
-        from adindex.core.index.building import build_index, merge_index
-
-        mapping, new_folder, progress = self.mapping, self._work.new_folder, self._work.progress
-        # One shard at a time, so that memory follows the shard and not the whole.
-        self._index = [
-            merge_index(mapping, shard, self._index[shard], won, self.rows, new_folder(), progress)
-            if self._index
-            else build_index(mapping, shard, self.rows, new_folder(), progress)
-            for shard in range(mapping.shards)
-        ]
+        self._index = self.engine.index(self.mapping, self.rows, self._index, won)
 
     def drop_index(self) -> None:
         self._index = []
@@ -110,16 +101,16 @@ class Draft:
             files[self.rejects] if self.rejects else None,
         )
 
-    def _lay(self, folder: Path, table: str, changes: pa.Table) -> pa.Table:
+    def _lay(self, table: str, changes: pa.Table) -> pa.Table:
         parts = self.rows[table]
         won = winners(table, changes, self.cutoffs[table], partial(find_rows, parts))
         if len(won):
-            self.rows[table] = lay_over_parts(table, parts, won, self.mapping.shards, folder)
+            self.rows[table] = self.engine.lay_over(table, parts, won, self.mapping.shards)
         return won
 
 
-def served_rows(work: Workspace, latest: Latest) -> Rows:
+def served_rows(work: Workspace, latest: Latest, engine: Engine | None = None) -> Rows:
     """What is being served: the current version's rows with the log laid over them."""
-    draft = Draft.of_version(work, latest.current)
+    draft = Draft.of_version(work, engine or LocalEngine(work), latest.current)
     draft.catch_up(latest)
     return draft.rows

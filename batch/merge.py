@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from adindex.batch.census import measure
 from adindex.batch.draft import Draft
+from adindex.batch.engine import open_engine
 from adindex.batch.lease import wait_for_leases
-from adindex.batch.preloading import preload_indexer
 from adindex.batch.publishing import describe, publish
 from adindex.batch.tail import cut_is_aging
 from adindex.batch.workspace import Workspace
@@ -23,8 +23,7 @@ def merge(config: Config, progress: Progress = unwatched) -> Manifest | None:
             head = latest.tail.cut
             if not latest.tail.batches and not cut_is_aging(latest.current, head.cursors, head.checkpoint):
                 return None
-            preload_indexer(work)
-            draft = Draft.of_version(work, latest.current, with_index=True)
+            draft = Draft.of_version(work, open_engine(work), latest.current, with_index=True)
             won = draft.catch_up(latest)
             with ThreadPoolExecutor() as threads:
                 measures = threads.submit(measure, config, draft.rows, draft.mapping.timezone)

@@ -1,12 +1,18 @@
-"""Keeps a table's rows in the parts that the shards read."""
+"""Keeps a table's rows in the parts that the shards read, and indexes a shard."""
 
 from contextlib import ExitStack
 from pathlib import Path
 
 import pyarrow as pa
 
-from adindex.core.row_files import holds_any, read_pieces, replace_rows, row_writer
+from adindex.core.config.tables import Mapping
+from adindex.core.progress import Progress, unwatched
+from adindex.core.row_files import Rows, holds_any, read_pieces, replace_rows, row_writer
 from adindex.core.shards import count_parts, split_rows
+
+Winners = dict[str, pa.Table]
+Index = dict[str, Path]
+"""One shard's files, by name."""
 
 
 def split_file(table: str, path: Path, shards: int, folder: Path) -> list[Path]:
@@ -24,13 +30,35 @@ def split_file(table: str, path: Path, shards: int, folder: Path) -> list[Path]:
 
 
 def lay_over_parts(table: str, parts: list[Path], winners: pa.Table, shards: int, folder: Path) -> list[Path]:
-    """A row leaves whichever part had it. Parts that neither lose nor gain one stay as they are."""
-    laid = list(parts)
-    for number, arriving in enumerate(split_rows(table, winners, shards)):
-        if len(arriving) or holds_any(parts[number], winners):
-            laid[number] = _name(folder, table, number)
-            replace_rows(table, parts[number], winners, arriving, laid[number])
-    return laid
+    return [
+        lay_over_part(table, parts[number], winners, arriving, _name(folder, table, number))
+        for number, arriving in enumerate(split_rows(table, winners, shards))
+    ]
+
+
+def lay_over_part(table: str, part: Path, leaving: pa.Table, arriving: pa.Table, target: Path) -> Path:
+    """A row leaves whichever part had it. A part that neither loses nor gains one stays as it is."""
+    if not len(arriving) and not holds_any(part, leaving):
+        return part
+    replace_rows(table, part, leaving, arriving, target)
+    return target
+
+
+def index_shard(
+    mapping: Mapping,
+    shard: int,
+    rows: Rows,
+    previous: Index,
+    won: Winners,
+    folder: Path,
+    progress: Progress = unwatched,
+) -> Index:
+    # Slow to load: audits and diffs do without it, and publishers preload it.
+    from adindex.core.index.building import build_index, merge_index
+
+    if previous:
+        return merge_index(mapping, shard, previous, won, rows, folder, progress)
+    return build_index(mapping, shard, rows, folder, progress)
 
 
 def _name(folder: Path, table: str, number: int) -> Path:

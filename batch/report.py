@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from adindex.batch.census import Census, measure, take_census
 from adindex.batch.checks import run_checks
 from adindex.batch.draft import Draft, served_rows
+from adindex.batch.engine import Engine
 from adindex.batch.workspace import Latest, Workspace
 from adindex.core.config.tables import Mapping
 from adindex.core.errors import DamagedError
@@ -24,7 +26,7 @@ class Review:
     """In the current version."""
 
 
-def review_build(work: Workspace, latest: Latest, draft: Draft, imported: Imported) -> Review:
+def review_build(work: Workspace, latest: Latest, draft: Draft, imported: Imported[list[Path]]) -> Review:
     work.progress(_STAGE, 0, 2)
     with take_census(work.config, draft.rows, draft.mapping.timezone) as census:
         measures = census.measures()
@@ -32,7 +34,7 @@ def review_build(work: Workspace, latest: Latest, draft: Draft, imported: Import
         tables = {table: _report_table(table, imported, census) for table in draft.rows}
         warnings = list(_warnings(census, measures, tables))
     work.progress(_STAGE, 1, 2)
-    served, found_damage = _measure_served(work, latest)
+    served, found_damage = _measure_served(work, latest, draft.engine)
     if found_damage:
         warnings.append(f"Version {latest.version} is damaged, and this build takes nothing from its files.")
     checks = run_checks(served, measures, work.config.checks) if served else []
@@ -51,12 +53,12 @@ def review_build(work: Workspace, latest: Latest, draft: Draft, imported: Import
     return Review(measures, report, found_damage)
 
 
-def _measure_served(work: Workspace, latest: Latest) -> tuple[Measures | None, bool]:
+def _measure_served(work: Workspace, latest: Latest, engine: Engine) -> tuple[Measures | None, bool]:
     manifest = latest.manifest
     if manifest is None:
         return None, latest.version > 0
     try:
-        rows = served_rows(work, latest)
+        rows = served_rows(work, latest, engine)
     except DamagedError:
         return manifest.measures, True
     others = [*manifest.index_files(), *([manifest.rejects] if manifest.rejects else [])]
@@ -67,7 +69,7 @@ def _measure_served(work: Workspace, latest: Latest) -> tuple[Measures | None, b
     return measure(work.config, rows, manifest.mapping.timezone), found_damage
 
 
-def _report_table(table: str, imported: Imported, census: Census) -> TableReport:
+def _report_table(table: str, imported: Imported[list[Path]], census: Census) -> TableReport:
     snapshots = imported.snapshots[table]
     return TableReport(
         read=sum(snapshot.read for snapshot in snapshots),

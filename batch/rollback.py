@@ -7,8 +7,9 @@ import msgspec
 from adindex.batch.census import measure
 from adindex.batch.cutoffs import ignored_as_gaps, latest_gaps, open_gaps
 from adindex.batch.draft import Draft
+from adindex.batch.engine import open_engine
 from adindex.batch.lease import take_lease
-from adindex.batch.preloading import preload_indexer
+from adindex.batch.overtaking import once_overtaken
 from adindex.batch.publishing import describe, publish
 from adindex.batch.workspace import Latest, Workspace
 from adindex.core.config.settings import Config
@@ -22,10 +23,9 @@ def rollback(config: Config, version: int | None = None, progress: Progress = un
     """By default, goes back to the previous full build that was not itself rolled back."""
     with Workspace(config, progress) as work:
         target = work.hold(choose_target(work.store, version))
-        preload_indexer(work)
-        draft = Draft.of_version(work, target)
+        draft = Draft.of_version(work, open_engine(work), target)
         while True:
-            latest = _as_seen_from(target, work.latest_once_refilled())
+            latest = _as_seen_from(target, once_overtaken(work, work.latest_once_refilled(), target.cutoffs))
             draft.update_index(draft.catch_up(latest))
             measures = measure(config, draft.rows, draft.mapping.timezone)
             manifest = describe(

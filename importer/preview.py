@@ -53,7 +53,9 @@ def preview_table(config: Config, table: str, limit: int) -> list[BlockPreview]:
     ):
         database.sql("SET threads = 1")  # Rows then come in the order of their file.
         blocks = range(len(config.tables[table]))
-        return [_preview(BlockReader(config, table, number, snapshots, database), limit) for number in blocks]
+        return [
+            _preview(BlockReader.open(config, table, number, snapshots, database), limit) for number in blocks
+        ]
 
 
 def _preview(reader: BlockReader, limit: int) -> BlockPreview:

@@ -1,7 +1,7 @@
 """Reads one block's snapshot through its mapping, a batch at a time."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import pyarrow as pa
 
@@ -16,7 +16,7 @@ from adindex.importer.mapping.plan import NoSuchColumnError, Plan, SourceColumn,
 from adindex.importer.mapping.rows import Mapped, RowMapper
 from adindex.importer.mapping.source_types import as_text, type_named
 from adindex.importer.mapping.syntax import Sql
-from adindex.importer.sources import Snapshots
+from adindex.importer.sources import Snapshot, Snapshots
 from adindex.importer.sources.parts import ORIGIN
 from adindex.importer.sql import identifier
 
@@ -31,15 +31,13 @@ class Batch(NamedTuple):
 
 class BlockReader:
     def __init__(
-        self, config: Config, table: str, number: int, snapshots: Snapshots, connection: Connection
+        self, config: Config, table: str, number: int, snapshot: Snapshot | None, connection: Connection
     ) -> None:
-        """Opens the snapshot and checks the mapping against it. Reads no row yet."""
+        """Checks the mapping against the snapshot. Reads no row yet."""
         block = config.tables[table][number]
         self.table, self.number = table, number
         self.key = block_key(table, number, len(config.tables[table]))
-        self.snapshot = snapshot = (
-            None if block.snapshot is None else snapshots.open(table, block, connection)
-        )
+        self.snapshot = snapshot
         self._connection = connection
         sniffed = None
         if snapshot and snapshot.untyped:
@@ -56,6 +54,14 @@ class BlockReader:
         except NoSuchColumnError as error:
             raise NoSuchColumnError(f"{error} {snapshot.hint if snapshot else ''}".strip()) from None
         self.mapper = RowMapper(self.plan, sql, TextReader(config.text), ordered=True)
+
+    @classmethod
+    def open(
+        cls, config: Config, table: str, number: int, snapshots: Snapshots, connection: Connection
+    ) -> Self:
+        block = config.tables[table][number]
+        snapshot = None if block.snapshot is None else snapshots.open(table, block, connection)
+        return cls(config, table, number, snapshot, connection)
 
     def batches(self, size: int = ROWS_AT_ONCE) -> Iterator[Batch]:
         if self.snapshot is None:

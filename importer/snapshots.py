@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import duckdb
 import msgspec
@@ -22,12 +23,14 @@ from adindex.core.progress import Progress, unwatched
 from adindex.importer.database import Connection, complaint, connect_within
 from adindex.importer.reading import BlockReader
 from adindex.importer.rejects import check_rejects, count_rejects, gather_rejects
-from adindex.importer.settling import settle
+from adindex.importer.settling import Settled, settle
 from adindex.importer.sources import Snapshots
+from adindex.importer.sources.files import Converter, convert_files
 from adindex.importer.staging import stage
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Files = TypeVar("Files", Path, list[Path])
 
 _MAX_TABLES_AT_ONCE = 4
 
@@ -45,52 +48,103 @@ class SnapshotReport(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Imported:
+class Imported(Generic[Files]):
     mapping: Mapping
-    rows: dict[str, Path]
-    """Parquet of `row_schema` for each configured table, rejected rows included."""
+    rows: dict[str, Files]
+    """Parquet of `row_schema` for each configured table, rejected rows included: one file, or its parts."""
     rejects: Path
     """Parquet: table, id, reason, origin."""
     snapshots: dict[str, list[SnapshotReport]]
 
 
-@dataclass(frozen=True)
-class _ImportedTable:
-    rows: Path
+class OpenTable(NamedTuple):
+    readers: list[BlockReader]
+    seconds: float
+    """Spent on opening them."""
+
+
+class TableOutcome(NamedTuple):
     rejects: Path | None
     reports: list[SnapshotReport]
 
 
+@dataclass(frozen=True)
+class Import:
+    """An import under way: its snapshots are open, and their mappings have been checked."""
+
+    config: Config
+    as_of: int | None
+    scratch: Path
+    database: Connection
+    tables: dict[str, OpenTable]
+
+    def judge(self, table: str, settled: Settled, read: list[int], seconds: float) -> TableOutcome:
+        """`read` counts each block's source rows. Raises InputError for more than `max_rejected`."""
+        with self.database.cursor() as connection:
+            rejected = count_rejects(settled.rejects, connection)
+            check_rejects(self.config, table, settled, rejected, connection)
+        readers, seconds_to_open = self.tables[table]
+        reports = []
+        for number, reader in enumerate(readers):
+            snapshot, share = reader.snapshot, read[number] / sum(read) if any(read) else 1 / len(readers)
+            reports.append(
+                SnapshotReport(
+                    files=snapshot.files if snapshot else [],
+                    as_of=(snapshot.as_of if self.as_of is None else self.as_of) if snapshot else None,
+                    position=snapshot.position if snapshot else None,
+                    read=read[number],
+                    rejected=rejected.get(number, 0),
+                    bytes=_size(reader),
+                    seconds=(seconds_to_open + seconds) * share,
+                )
+            )
+        return TableOutcome(settled.rejects, reports)
+
+    def finish(
+        self, rows: dict[str, Files], outcomes: dict[str, TableOutcome], folder: Path
+    ) -> Imported[Files]:
+        config, rejects = self.config, folder / "rejects.parquet"
+        gather_rejects([outcomes[table].rejects for table in config.tables], rejects)
+        blocks = {table: [reader.mapped for reader in self.tables[table].readers] for table in config.tables}
+        reports = {table: outcomes[table].reports for table in config.tables}
+        return Imported(Mapping(blocks, config.text, config.timezone, config.shards), rows, rejects, reports)
+
+
 def import_snapshots(
     config: Config, folder: Path, as_of: int | None = None, progress: Progress = unwatched
-) -> Imported:
+) -> Imported[Path]:
     """Writes into `folder`. Raises InputError for a wrong mapping, or for more than `max_rejected`."""
-    with open_database(config, folder) as (scratch, database), Snapshots(config, scratch) as snapshots:
+    with open_import(config, folder, as_of, progress) as opened:
+        tables = opened.tables
+        largest_first = sorted(tables, key=lambda table: -sum(map(_size, tables[table].readers)))
+        outcomes = _in_parallel("import snapshots", partial(_import_table, opened), largest_first, progress)
+        rows = {
+            table: (opened.scratch / f"{table}.parquet").rename(folder / f"{table}.parquet")
+            for table in tables
+        }
+        return opened.finish(rows, outcomes, folder)
 
-        def open_table(table: str) -> tuple[list[BlockReader], float]:
+
+@contextmanager
+def open_import(
+    config: Config, folder: Path, as_of: int | None, progress: Progress, convert: Converter = convert_files
+) -> Iterator[Import]:
+    """Every mapping is checked before any is run, so that a wrong column fails at once."""
+    with (
+        open_database(config, folder) as (scratch, database),
+        Snapshots(config, scratch, convert) as snapshots,
+    ):
+
+        def open_table(table: str) -> OpenTable:
             started = time.monotonic()
             blocks = range(len(config.tables[table]))
-            readers = [BlockReader(config, table, number, snapshots, database.cursor()) for number in blocks]
-            return readers, time.monotonic() - started
+            readers = [
+                BlockReader.open(config, table, block, snapshots, database.cursor()) for block in blocks
+            ]
+            return OpenTable(readers, time.monotonic() - started)
 
-        def import_table(table: str) -> _ImportedTable:
-            with database.cursor() as connection:
-                return _import_table(config, *opened[table], as_of, scratch, connection)
-
-        # Every mapping is checked before any is run, so that a wrong column fails at once.
-        opened = _in_parallel("open snapshots", open_table, config.tables, progress)
-        largest_first = sorted(opened, key=lambda table: -sum(map(_size, opened[table][0])))
-        tables = _in_parallel("import snapshots", import_table, largest_first, progress)
-
-        rejects = folder / "rejects.parquet"
-        gather_rejects([tables[name].rejects for name in config.tables], rejects)
-        blocks = {name: [reader.mapped for reader in opened[name][0]] for name in config.tables}
-        return Imported(
-            Mapping(blocks, config.text, config.timezone, config.shards),
-            {name: tables[name].rows.rename(folder / f"{name}.parquet") for name in config.tables},
-            rejects,
-            {name: tables[name].reports for name in config.tables},
-        )
+        tables = _in_parallel("open snapshots", open_table, config.tables, progress)
+        yield Import(config, as_of, scratch, database, tables)
 
 
 @contextmanager
@@ -136,35 +190,9 @@ def _in_parallel(
     return {item: future.result() for item, future in futures.items()}
 
 
-def _import_table(
-    config: Config,
-    readers: list[BlockReader],
-    seconds_to_open: float,
-    as_of: int | None,
-    scratch: Path,
-    connection: Connection,
-) -> _ImportedTable:
-    table, started = readers[0].table, time.monotonic()
-    staged = [stage(reader, scratch) for reader in readers]
-    rows = scratch / f"{table}.parquet"
-    settled = settle(table, staged, rows, connection)
-    rejected = count_rejects(settled.rejects, connection)
-    check_rejects(config, table, settled, rejected, connection)
-
-    seconds = seconds_to_open + time.monotonic() - started
-    read = sum(each.read for each in staged)
-    reports = []
-    for number, (reader, block) in enumerate(zip(readers, staged, strict=True)):
-        snapshot = reader.snapshot
-        reports.append(
-            SnapshotReport(
-                files=snapshot.files if snapshot else [],
-                as_of=(snapshot.as_of if as_of is None else as_of) if snapshot else None,
-                position=snapshot.position if snapshot else None,
-                read=block.read,
-                rejected=rejected.get(number, 0),
-                bytes=_size(reader),
-                seconds=seconds * (block.read / read if read else 1 / len(readers)),
-            )
-        )
-    return _ImportedTable(rows, settled.rejects, reports)
+def _import_table(opened: Import, table: str) -> TableOutcome:
+    started = time.monotonic()
+    staged = [stage(reader, opened.scratch) for reader in opened.tables[table].readers]
+    with opened.database.cursor() as connection:
+        settled = settle(table, staged, opened.scratch / f"{table}.parquet", connection)
+    return opened.judge(table, settled, [block.read for block in staged], time.monotonic() - started)

@@ -1,9 +1,11 @@
 """Writes a block's mapped rows to disk as they come, before their ids are compared."""
 
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -30,17 +32,33 @@ class Staged:
     rejected: int = 0
 
 
+class Kept(NamedTuple):
+    """What is staged of some source rows."""
+
+    rows: pa.Table
+    notes: pa.Table
+    read: int
+
+
 def stage(reader: BlockReader, folder: Path) -> Staged:
-    name = f"{reader.table}-{reader.number}"
-    staged = Staged(folder / f"{name}.rows", folder / f"{name}.notes", reader.mapper.order_type)
+    return stage_kept(reader.table, reader.number, reader.mapper.order_type, read_kept(reader), folder)
+
+
+def read_kept(reader: BlockReader) -> Iterator[Kept]:
+    return (Kept(*_to_keep(batch), len(batch.source)) for batch in reader.batches())
+
+
+def stage_kept(
+    table: str, block: int, order_type: str | None, batches: Iterable[Kept], folder: Path
+) -> Staged:
+    staged = Staged(folder / f"{table}-{block}.rows", folder / f"{table}-{block}.notes", order_type)
     with ExitStack() as stack:
-        rows = stack.enter_context(row_writer(staged.rows, reader.table))
+        rows = stack.enter_context(row_writer(staged.rows, table))
         notes = stack.enter_context(pq.ParquetWriter(staged.notes, _NOTES, write_statistics=False))
         background = stack.enter_context(ThreadPoolExecutor(1))
         writing: list[Future[None]] = []
-        for batch in reader.batches():
-            kept, noted = _to_keep(batch)
-            staged.read += len(batch.source)
+        for kept, noted, read in batches:
+            staged.read += read
             staged.rejected += len(kept) - kept["rejected"].null_count
             # One batch is written while the next is mapped, and no more than that wait in memory.
             for write in writing:

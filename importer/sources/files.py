@@ -2,12 +2,15 @@
 
 import io
 import shutil
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyarrow import fs
 
 from adindex.core.config.files import FileFormat
 from adindex.core.errors import InputError
@@ -31,6 +34,29 @@ _FORMATS: dict[str, FileFormat] = {
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
+@dataclass(frozen=True)
+class SourceFile:
+    filesystem: fs.FileSystem
+    path: PurePosixPath | Path
+    """A Path if it is on this machine."""
+    origin: str
+    format: FileFormat
+
+    @property
+    def is_local_parquet(self) -> bool:
+        return self.format == "parquet" and isinstance(self.path, Path)
+
+
+class Converted(NamedTuple):
+    parquet: Path | None
+    """None if the file does not even tell its columns."""
+    layout: Layout | None = None
+
+
+Converter = Callable[[list[SourceFile], Usage, Path, Connection], list[Converted]]
+"""Does what `convert_files` does, here or elsewhere."""
+
+
 def format_of(path: PurePosixPath) -> FileFormat | None:
     name = path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path
     return _FORMATS.get(name.suffix.lower())
@@ -42,43 +68,67 @@ def read_files(
     usage: Usage,
     scratch: Path,
     connection: Connection,
+    convert: Converter,
 ) -> Snapshot:
     file_format = usage.block.file_format or _one_format(location, files)
-    parts, layouts = [], []
-    for number, path in enumerate(files):
-        target, origin = scratch / f"{number}.parquet", location.origin(path)
-        try:
-            if file_format in ("csv", "tsv"):
-                with _open_text(location, path, usage) as text:
-                    layouts.append(
-                        convert_delimited(text, target, usage, connection, tabs=file_format == "tsv")
-                    )
-            elif file_format == "jsonl":
-                with _open_text(location, path, usage) as text:
-                    if not _convert_json(text, target, connection):
-                        continue
-            elif file_format == "orc":
-                _convert_orc(location, path, target)
-            else:
-                target = _fetch_parquet(location, path, target)
-        except UnicodeError:
-            raise InputError(
-                f"{origin} is not {usage.block.encoding} text. Set `encoding` to the one it was saved in, "
-                'such as "gbk", "cp1252" or "utf-16".'
-            ) from None
-        except InputError as error:
-            raise InputError(f"{origin}: {error}") from None
-        except (OSError, pa.ArrowException, duckdb.InvalidInputException) as error:
-            reason = str(error).partition("\n")[0].replace(str(target.with_suffix(".jsonl")), origin)
-            raise InputError(
-                f"{origin} cannot be read as {file_format}: {reason.rstrip('. ')}. Export it again, or set "
-                "`file_format`."
-            ) from None
-        parts.append(Part(target, origin, location.sizes[path], _partition_columns(location, path)))
+    sources = [
+        SourceFile(
+            location.filesystem, Path(path) if location.is_local else path, location.origin(path), file_format
+        )
+        for path in files
+    ]
+    converted = convert(sources, usage, scratch, connection)
+    layouts = [layout for _, layout in converted if layout]
+    parts = [
+        Part(parquet, location.origin(path), location.sizes[path], _partition_columns(location, path))
+        for path, (parquet, _) in zip(files, converted, strict=True)
+        if parquet
+    ]
     if not parts:
         raise InputError("it is empty, so its columns are unknown. Export it again.")
     snapshot = join_parts(parts, usage, connection)
     return snapshot if file_format in ("parquet", "orc") else _as_text(snapshot, layouts, usage, connection)
+
+
+def convert_files(
+    files: list[SourceFile], usage: Usage, folder: Path, connection: Connection
+) -> list[Converted]:
+    """Brings each file to local Parquet."""
+    converted = []
+    for number, file in enumerate(files):
+        target = folder / f"{number}.parquet"
+        try:
+            converted.append(_convert(file, target, usage, connection))
+        except UnicodeError:
+            raise InputError(
+                f"{file.origin} is not {usage.block.encoding} text. Set `encoding` to the one it was saved "
+                'in, such as "gbk", "cp1252" or "utf-16".'
+            ) from None
+        except InputError as error:
+            raise InputError(f"{file.origin}: {error}") from None
+        except (OSError, pa.ArrowException, duckdb.InvalidInputException) as error:
+            reason = str(error).partition("\n")[0].replace(str(target.with_suffix(".jsonl")), file.origin)
+            raise InputError(
+                f"{file.origin} cannot be read as {file.format}: {reason.rstrip('. ')}. Export it again, or "
+                "set `file_format`."
+            ) from None
+    return converted
+
+
+def _convert(file: SourceFile, target: Path, usage: Usage, connection: Connection) -> Converted:
+    if file.format == "parquet":
+        return Converted(_fetch_parquet(file, target))
+    if file.format == "orc":
+        return Converted(_convert_orc(file, target))
+    packed = file.filesystem.open_input_stream(
+        str(file.path), compression=COMPRESSIONS.get(file.path.suffix.lower())
+    )
+    with io.TextIOWrapper(packed, encoding=usage.block.encoding) as text:
+        if file.format == "jsonl":
+            return Converted(target if _convert_json(text, target, connection) else None)
+        return Converted(
+            target, convert_delimited(text, target, usage, connection, tabs=file.format == "tsv")
+        )
 
 
 def _one_format(location: Location, files: list[PurePosixPath]) -> FileFormat:
@@ -93,15 +143,11 @@ def _one_format(location: Location, files: list[PurePosixPath]) -> FileFormat:
     return next(filter(None, examples))
 
 
-def _open_text(location: Location, path: PurePosixPath, usage: Usage) -> io.TextIOWrapper:
-    return io.TextIOWrapper(location.read(path), encoding=usage.block.encoding)
-
-
-def _fetch_parquet(location: Location, path: PurePosixPath, target: Path) -> Path:
-    local = Path(path)
-    if not location.is_local:
+def _fetch_parquet(file: SourceFile, target: Path) -> Path:
+    local = Path(file.path)
+    if not file.is_local_parquet:
         with (
-            location.filesystem.open_input_stream(str(path), compression=None) as remote,
+            file.filesystem.open_input_stream(str(file.path), compression=None) as remote,
             target.open("wb") as copy,
         ):
             shutil.copyfileobj(remote, copy, 16 << 20)
@@ -110,13 +156,13 @@ def _fetch_parquet(location: Location, path: PurePosixPath, target: Path) -> Pat
     return local
 
 
-def _convert_orc(location: Location, path: PurePosixPath, target: Path) -> None:
+def _convert_orc(file: SourceFile, target: Path) -> Path:
     from pyarrow import orc
 
-    with location.filesystem.open_input_file(str(path)) as source:
-        file = orc.ORCFile(source)
-        stripes = map(file.read_stripe, range(file.nstripes))
-        write_parquet(pa.RecordBatchReader.from_batches(file.schema, stripes), target)
+    with file.filesystem.open_input_file(str(file.path)) as source:
+        reader = orc.ORCFile(source)
+        stripes = map(reader.read_stripe, range(reader.nstripes))
+        return write_parquet(pa.RecordBatchReader.from_batches(reader.schema, stripes), target)
 
 
 def _convert_json(text: io.TextIOWrapper, target: Path, connection: Connection) -> bool:

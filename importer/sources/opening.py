@@ -11,7 +11,7 @@ from adindex.core.config.settings import Config
 from adindex.core.config.tables import Block
 from adindex.core.errors import InputError, UnavailableError
 from adindex.importer.database import Connection
-from adindex.importer.sources.files import read_files
+from adindex.importer.sources.files import Converter, convert_files, read_files
 from adindex.importer.sources.lakes import ICEBERG_CATALOG, read_catalog_table, read_lake
 from adindex.importer.sources.locations import locate
 from adindex.importer.sources.partitions import as_of_time, choose_files
@@ -26,9 +26,10 @@ if TYPE_CHECKING:
 class Snapshots:
     """The snapshots of one import. What `open` returns can be read until this context ends."""
 
-    def __init__(self, config: Config, work_folder: Path) -> None:
+    def __init__(self, config: Config, work_folder: Path, convert: Converter = convert_files) -> None:
         self._config = config
         self._work_folder = work_folder
+        self._convert = convert
         self._dump: Dump | None = None
         self._dump_lock = threading.Lock()
 
@@ -68,7 +69,7 @@ class Snapshots:
             files, start = choose_files(location, partition_key)
             if not files:
                 raise InputError(f"{name} holds no data file. Mend `snapshot`, or export the table first.")
-            snapshot = read_files(location, files, usage, scratch, connection)
+            snapshot = read_files(location, files, usage, scratch, connection, self._convert)
         return replace(snapshot, as_of=as_of_time(start, self._config.timezone))
 
     def _open_mysql(self, usage: Usage, connection: Connection) -> Snapshot:

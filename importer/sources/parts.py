@@ -2,7 +2,7 @@
 
 import glob
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -15,6 +15,16 @@ from adindex.importer.sources.usage import Usage
 from adindex.importer.sql import identifier, literal
 
 ORIGIN = "__origin"
+
+
+@dataclass(frozen=True)
+class Part:
+    parquet: Path
+    origin: str
+    size: int
+    """Of the original."""
+    partition: dict[str, str | None] = field(default_factory=dict)
+    """Columns that the names of its folders hold."""
 
 
 @dataclass(frozen=True)
@@ -33,16 +43,15 @@ class Snapshot:
     """What to tell a user who misses a column."""
     as_of: int | None = None
     position: Position | None = None
+    parts: list[Part] = field(default_factory=list)
+    respelled: dict[str, str] = field(default_factory=dict)
+    """The expressions in `sql` that bring columns to plain spelling."""
 
-
-@dataclass(frozen=True)
-class Part:
-    parquet: Path
-    origin: str
-    size: int
-    """Of the original."""
-    partition: dict[str, str | None] = field(default_factory=dict)
-    """Columns that the names of its folders hold."""
+    def with_spelling(self, plain: dict[str, str]) -> "Snapshot":
+        if not plain:
+            return self
+        replacements = ", ".join(f"{expression} AS {identifier(name)}" for name, expression in plain.items())
+        return replace(self, sql=f"(SELECT * REPLACE ({replacements}) FROM {self.sql})", respelled=plain)
 
 
 def write_parquet(batches: pa.RecordBatchReader, target: Path) -> Path:
@@ -58,16 +67,18 @@ def path_literal(path: Path) -> str:
 
 
 def join_parts(parts: list[Part], usage: Usage, connection: Connection) -> Snapshot:
-    schemas = [_describe(_scan([part]), connection) for part in parts]
+    schemas = [describe(_scan([part]), connection) for part in parts]
     _check_columns_agree(parts, schemas, usage)
     stored = {name.lower() for schema in schemas for name in schema}
     keys = sorted({key for part in parts for key in part.partition} - stored)
-    rows = ", ".join(_label(part, keys) for part in parts)
+    labelled = [replace(part, partition={key: part.partition.get(key) for key in keys}) for part in parts]
+    rows = ", ".join(map(_label, labelled))
     names = ", ".join(map(identifier, ["__file", ORIGIN, *keys]))
     labels = f"(VALUES {rows}) AS labels({names})"
     sql = f"(SELECT * EXCLUDE (__file) FROM {_scan(parts)} JOIN {labels} USING (__file))"
-    columns = _describe(sql, connection) if len(parts) > 1 or keys else schemas[0]
-    return Snapshot(sql, columns, [part.origin for part in parts], sum(part.size for part in parts))
+    columns = describe(sql, connection) if len(parts) > 1 or keys else schemas[0]
+    size = sum(part.size for part in parts)
+    return Snapshot(sql, columns, [part.origin for part in parts], size, parts=labelled)
 
 
 def _scan(parts: list[Part]) -> str:
@@ -75,12 +86,16 @@ def _scan(parts: list[Part]) -> str:
     return f"read_parquet([{paths}], union_by_name = true, hive_partitioning = false, filename = '__file')"
 
 
-def _label(part: Part, keys: list[str]) -> str:
-    values = [str(part.parquet), part.origin, *map(part.partition.get, keys)]
-    return f"({', '.join('NULL::VARCHAR' if value is None else literal(value) for value in values)})"
+def text_or_null(value: str | None) -> str:
+    return "NULL::VARCHAR" if value is None else literal(value)
 
 
-def _describe(sql: str, connection: Connection) -> dict[str, str]:
+def _label(part: Part) -> str:
+    values = [str(part.parquet), part.origin, *part.partition.values()]
+    return f"({', '.join(map(text_or_null, values))})"
+
+
+def describe(sql: str, connection: Connection) -> dict[str, str]:
     rows = connection.execute(f"DESCRIBE SELECT * FROM {sql}").fetchall()
     return {name: kind for name, kind, *_ in rows if name not in ("__file", ORIGIN)}
 

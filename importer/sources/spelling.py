@@ -1,7 +1,5 @@
 """Brings the numbers and dates of text files to plain spelling, and refuses to guess between two readings."""
 
-from dataclasses import replace
-
 import duckdb
 
 from adindex.core.errors import InputError
@@ -41,10 +39,7 @@ def respell(snapshot: Snapshot, usage: Usage, connection: Connection, *, semicol
             continue
         if expression := _plain_dates(column, usage) or _plain_numbers(column, usage, semicolons):
             plain[name] = expression
-    if not plain:
-        return snapshot
-    replacements = ", ".join(f"{expression} AS {identifier(name)}" for name, expression in plain.items())
-    return replace(snapshot, sql=f"(SELECT * REPLACE ({replacements}) FROM {snapshot.sql})")
+    return snapshot.with_spelling(plain)
 
 
 class _Column:

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from adindex.core.config.spark import EngineName
+
 LOOPBACK = "127.0.0.1"
 DEFAULT_PORT = 8000
 
@@ -13,11 +15,15 @@ ConfigOption = Annotated[
     typer.Option("--config", "-c", help="The configuration. Default: ADINDEX_CONFIG, else ./adindex.toml."),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+EngineOption = Annotated[
+    EngineName | None, typer.Option(help="Where the work runs. Default: `engine` in the configuration.")
+]
 HostOption = Annotated[
     str, typer.Option(help="The address to bind. Beyond loopback, ADINDEX_LOOKUP_TOKEN must be set.")
 ]
 PortOption = Annotated[int, typer.Option(min=0, max=65_535, help="The port to bind; 0 takes a free one.")]
 WorkersOption = Annotated[int, typer.Option(min=1, max=256, help="How many processes answer lookups.")]
+InheritOption = Annotated[str | None, typer.Option(hidden=True)]
 MetricsPortOption = Annotated[
     int | None,
     typer.Option(

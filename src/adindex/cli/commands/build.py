@@ -1,8 +1,9 @@
 from typing import Annotated
 
+import msgspec
 import typer
 
-from adindex.cli.options import ConfigOption, JsonOption
+from adindex.cli.options import ConfigOption, EngineOption, JsonOption
 from adindex.cli.output import print_json
 from adindex.cli.progress_bars import progress_bars
 from adindex.core.config.loading import load_config
@@ -17,6 +18,7 @@ def build(
         ),
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Publish even if a check fails.")] = False,
+    engine: EngineOption = None,
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -29,6 +31,7 @@ def build(
     from adindex.cli.version_output import print_published, print_report
 
     settings = load_config(config)
+    settings = msgspec.structs.replace(settings, engine=engine or settings.engine)
     moment = None if as_of is None else to_micros(read_time(as_of, settings.timezone))
     try:
         with progress_bars() as progress:

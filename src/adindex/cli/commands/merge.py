@@ -1,10 +1,12 @@
-from adindex.cli.options import ConfigOption, JsonOption
+import msgspec
+
+from adindex.cli.options import ConfigOption, EngineOption, JsonOption
 from adindex.cli.output import print_json
 from adindex.cli.progress_bars import progress_bars
 from adindex.core.config.loading import load_config
 
 
-def merge(config: ConfigOption = None, as_json: JsonOption = False) -> None:
+def merge(engine: EngineOption = None, config: ConfigOption = None, as_json: JsonOption = False) -> None:
     """Publish the changes that wait in the view as a new version. No answer changes.
 
     Example: adindex merge
@@ -12,8 +14,10 @@ def merge(config: ConfigOption = None, as_json: JsonOption = False) -> None:
     from adindex.batch.merge import merge as merge_changes
     from adindex.cli.version_output import print_published
 
+    settings = load_config(config)
+    settings = msgspec.structs.replace(settings, engine=engine or settings.engine)
     with progress_bars() as progress:
-        manifest = merge_changes(load_config(config), progress)
+        manifest = merge_changes(settings, progress)
     if manifest:
         print_published(manifest, as_json)
     elif as_json:

@@ -1,0 +1,1 @@
+"""The Spark engine. Spark schedules, shuffles and retries, and its tasks call what a local build calls."""
