@@ -22,6 +22,7 @@ from benchmarks.sites import Site
 from benchmarks.workload import Lookups, Workload, standard_workload
 
 CHECKED_SEARCH, CHECKED_DISPLAY = 500, 100
+RUNS = 3
 
 _TINY_KEYWORDS = 2_000
 
@@ -87,6 +88,10 @@ class Bench(ExitStack):
     @_shared
     def first_build(self) -> tuple[Site, float]:
         return self.build(self.workload)
+
+    @_shared
+    def build_runs(self) -> list[float]:
+        return [self.first_build[1], *(self.build(self.workload)[1] for _ in range(RUNS - 1))]
 
     @property
     def site(self) -> Site:

@@ -1,19 +1,19 @@
 """Builds and merges: their time, and what they leave on disk.
 
 adindex's time is the whole command by the wall clock, from Python's start through reading, mapping, checking
-and publishing, with a warm Numba cache. A peer's is indexing alone, once, from documents that are ready and
-sorted, until they are on disk and searchable; OpenSearch's start and its merge to one segment are left out.
+and publishing, with a warm Numba cache: the median of three. A peer's is indexing alone, once, from documents
+that are ready and sorted, until they are on disk and searchable. OpenSearch's start and its merge to one
+segment are left out.
+
 Sizes are allocated bytes. adindex's is its whole store, with every row, servable or not.
 """
 
 import statistics
 
-from benchmarks.bench import CHECKED_DISPLAY, CHECKED_SEARCH, Bench
+from benchmarks.bench import CHECKED_DISPLAY, CHECKED_SEARCH, RUNS, Bench
 from benchmarks.changes import Changes
 from benchmarks.figures import Figure, Findings
 from benchmarks.measuring import megabytes_on_disk
-
-_RUNS = 3
 
 
 def agreement(bench: Bench) -> Findings:
@@ -27,7 +27,7 @@ def agreement(bench: Bench) -> Findings:
 
 def build(bench: Bench) -> Findings:
     """A full build, beside the peers' indexing."""
-    runs = [bench.first_build[1], *(bench.build(bench.workload)[1] for _ in range(_RUNS - 1))]
+    runs = bench.build_runs
     yield f"adindex's builds took {', '.join(f'{run:.2f}' for run in runs)} s."
     seconds = statistics.median(runs)
     if peer := bench.tantivy:
@@ -51,10 +51,9 @@ def disk(bench: Bench) -> Findings:
 def merge(bench: Bench) -> Findings:
     """A merge of new bids for 1 keyword in 100, beside a full build."""
     site, changes, count = bench.copy_of_site(), Changes(bench.workload), bench.options.keywords // 100
-    merges, builds = [], []
-    for _ in range(_RUNS):
+    merges = []
+    for _ in range(RUNS):
         site.submit(changes.bids(count))
         merges.append(site.run("merge"))
-        builds.append(bench.build(bench.workload)[1])
-    ours, full = statistics.median(merges), statistics.median(builds)
+    ours, full = statistics.median(merges), statistics.median(bench.build_runs)
     yield Figure(f"A merge of {count:,} bid changes", ours, "s", "a full build", full, at_most=0.5)

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import adindex
 from adindex.serving.embedded import AdIndex
 from adindex.serving.messages import MAX_LIMIT, MAX_QUERY_WORDS
-from benchmarks.bench import Bench
+from benchmarks.bench import RUNS, Bench
 from benchmarks.changes import event
 from benchmarks.figures import Figure, Findings
 from benchmarks.marketplace import CENT, MATCH_TYPES, MODIFIERS, NOUNS, WORDS, Marketplace
@@ -111,7 +111,7 @@ def same_bid(bench: Bench) -> Findings:
 
 def start_up(bench: Bench) -> Findings:
     """From the start of `adindex serve` until it is ready."""
-    runs = [(start_up_seconds(bench.site), start_up_seconds(bench.tiny_site)) for _ in range(3)]
+    runs = [(start_up_seconds(bench.site), start_up_seconds(bench.tiny_site)) for _ in range(RUNS)]
     ours, tiny = np.median(runs, axis=0).tolist()
     yield Figure("Start-up", ours, "s", "with a tiny index", tiny, at_most=_CLIFF)
 

@@ -5,6 +5,7 @@ the user, or making Tantivy's query from them, counts too.
 """
 
 import json
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -21,7 +22,10 @@ from benchmarks.peers.tantivy import Tantivy
 from benchmarks.workload import with_column
 
 _TIMES_FASTER = 30
-_AUDIENCES = 10_000
+# Cities, interests, bands of age and genders.
+_CITIES = 25
+_SHAPE = (_CITIES, 20, 10, 2)
+_AUDIENCES = math.prod(_SHAPE)
 
 
 def search(bench: Bench) -> Findings:
@@ -31,7 +35,7 @@ def search(bench: Bench) -> Findings:
 
 def display(bench: Bench) -> Findings:
     """A display lookup in process, beside Tantivy."""
-    yield from _beside_tantivy(bench, "display", per_round=300)
+    yield from _beside_tantivy(bench, "display", per_round=150)
 
 
 def narrow(bench: Bench) -> Findings:
@@ -52,9 +56,10 @@ def _narrow(bench: Bench, how: str, audience: Callable[[int], dict[str, Any]]) -
     """Each ad group aims at one of 10,000 audiences, and each user is in one. There are no keywords."""
     rng = np.random.default_rng(3)
     groups, campaigns = bench.workload.table("ad_groups"), bench.workload.table("campaigns")
-    # A campaign holds the city, as in the marketplace, so its number settles the last digits of its groups'.
-    numbers = rng.integers(0, _AUDIENCES // 25, len(groups)) * 25 + groups["campaign_id"].to_numpy() % 25
-    campaign_rules = [_rule(audience(number % 25), {"city"}) for number in campaigns["id"].to_pylist()]
+    # A campaign holds the city, as in the marketplace, so its groups' audiences must share that city.
+    cities = groups["campaign_id"].to_numpy() % _CITIES
+    numbers = rng.integers(0, _AUDIENCES // _CITIES, len(groups)) * _CITIES + cities
+    campaign_rules = [_rule(audience(number % _CITIES), {"city"}) for number in campaigns["id"].to_pylist()]
     group_rules = [_rule(audience(number), {"gender", "age", "interest"}) for number in numbers.tolist()]
     workload = bench.workload.variant(
         bench.new_path(),
@@ -76,7 +81,7 @@ def _rare_interest(number: int) -> dict[str, Any]:
 
 
 def _common_attributes(number: int) -> dict[str, Any]:
-    city, interest, age, gender = np.unravel_index(number, (25, 20, 10, 2), order="F")
+    city, interest, age, gender = np.unravel_index(number, _SHAPE, order="F")
     return {
         "city": f"city{city}",
         "interest": f"interest{interest}",

@@ -1,7 +1,7 @@
 """Clocks and rounds.
 
 Contenders take turns, round after round, so that a slow spell of the machine falls on all alike.
-In a round they all get the same lookups, which none has seen before. A figure is the median round's mean.
+In a round they all get the same lookups, and the next round has others. A figure is the median round's mean.
 """
 
 import ctypes

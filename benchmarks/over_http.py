@@ -21,7 +21,7 @@ from benchmarks.sites import AdindexServer
 from benchmarks.workload import Lookups
 
 _PER_ROUND = 1_000
-_JVM_WARMING_PASSES = 5
+_JVM_WARMING_PASSES = 4
 
 
 def http(bench: Bench) -> Findings:

@@ -32,7 +32,7 @@ def scale(bench: Bench) -> Findings:
     """Lookups, builds and a second worker's memory at 10M keywords, or at --sizes."""
     options = bench.options
     settings = {"memory_limit": options.memory_limit} | ({"shards": options.shards} if options.shards else {})
-    yield f"With {settings}."
+    yield "With " + ", ".join(f"{key} = {value}" for key, value in settings.items()) + "."
     bench.warm_up()
     first = options.keywords
     base, beside = Site.create(bench.new_path(), standard_workload(first), **settings), f"at {first:,}"
