@@ -22,9 +22,6 @@ _RETRY_SECONDS = 1
 
 def run_stream(config: Config, stop: threading.Event) -> None:
     """Runs until stopped, and waits out any outage. Any number may run at once; they share the partitions."""
-    # These log every failed attempt of an outage, which Troubles reports once.
-    for library in ("aiokafka", "faust", "kafka", "mode"):
-        logging.getLogger(library).setLevel(logging.CRITICAL)
     troubles = Troubles()
     with closing(Cluster(config)) as cluster, closing(Writer(config)) as writer:
         while not stop.is_set():

@@ -1,5 +1,6 @@
 """Reaches the brokers, and finds out what they hold."""
 
+import logging
 import ssl
 import threading
 from collections.abc import Iterable, Iterator
@@ -39,6 +40,9 @@ class Cluster:
     def __init__(self, config: Config) -> None:
         if config.kafka is None:
             raise InputError("There is no Kafka to read. Add [kafka] to the configuration.")
+        # These log every failed attempt of an outage, which each role reports once.
+        for library in ("aiokafka", "faust", "kafka", "mode"):
+            logging.getLogger(library).setLevel(logging.CRITICAL)
         self.settings = config.kafka
         self.own_topic = config.kafka.own_topic or f"adindex-{deployment_id(config)}"
         self.client_options = _client_options(config)
