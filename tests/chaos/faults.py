@@ -112,13 +112,13 @@ def _to_each(processes, act):
 
 # Those that cost seconds of CPU to recover from are the rarer.
 _WEIGHTS = {
-    **{(kill, role): 3 for role in ROLES},
+    **{(kill, role): 2.5 for role in ROLES},
     **{(freeze, target): 4 for target in (*ROLES, *_SERVERS)},
     (kill, "kafka"): 1.5,
     (kill, "mysql"): 3,
-    (kill, "redis"): 4,
-    (empty, "redis"): 8,
-    (restore, "redis"): 9,
+    (kill, "redis"): 2,
+    (empty, "redis"): 5,
+    (restore, "redis"): 6,
     (fail_writes, "jobs"): 3,
     (fill, "disk"): 4,
     (publish_at_once, "store"): 8,
