@@ -1,4 +1,5 @@
 # The sample shop on the production path. Run docker/make-env once, then `docker compose up --wait`.
+# With `--profile sharded`, a router and two replicas of each shard run too.
 name: adindex
 
 x-adindex: &adindex
@@ -123,7 +124,7 @@ services:
   serve:
     <<: *role
     command: [adindex, serve, --host, 0.0.0.0, --port, "8000", --workers, "2"]
-    environment:
+    environment: &serving
       <<: *settings
       ADINDEX_ADMIN_TOKEN: ${ADINDEX_ADMIN_TOKEN:?run docker/make-env}
       ADINDEX_LOOKUP_TOKEN: ${ADINDEX_LOOKUP_TOKEN:?run docker/make-env}
@@ -131,6 +132,56 @@ services:
     healthcheck:
       <<: *checks
       test: [CMD, python, -c, *probe, "http://127.0.0.1:8000/readyz"]
+
+  shard-0-a: &shard
+    <<: *role
+    profiles: [sharded]
+    environment: *serving
+    command: [adindex, serve, --shard, "0", --host, 0.0.0.0, --port, "8001"]
+    healthcheck:
+      <<: *checks
+      test: [CMD, python, -c, *probe, "http://127.0.0.1:8001/readyz"]
+
+  shard-0-b:
+    <<: *shard
+    command: [adindex, serve, --shard, "0", --host, 0.0.0.0, --port, "8002"]
+    healthcheck:
+      <<: *checks
+      test: [CMD, python, -c, *probe, "http://127.0.0.1:8002/readyz"]
+
+  shard-1-a:
+    <<: *shard
+    command: [adindex, serve, --shard, "1", --host, 0.0.0.0, --port, "8003"]
+    healthcheck:
+      <<: *checks
+      test: [CMD, python, -c, *probe, "http://127.0.0.1:8003/readyz"]
+
+  shard-1-b:
+    <<: *shard
+    command: [adindex, serve, --shard, "1", --host, 0.0.0.0, --port, "8004"]
+    healthcheck:
+      <<: *checks
+      test: [CMD, python, -c, *probe, "http://127.0.0.1:8004/readyz"]
+
+  route:
+    <<: *role
+    profiles: [sharded]
+    command:
+      - adindex
+      - route
+      - --host=0.0.0.0
+      - --port=8080
+      - --replica=http://shard-0-a:8001
+      - --replica=http://shard-0-b:8002
+      - --replica=http://shard-1-a:8003
+      - --replica=http://shard-1-b:8004
+    volumes: []
+    environment:
+      ADINDEX_LOOKUP_TOKEN: ${ADINDEX_LOOKUP_TOKEN:?run docker/make-env}
+    ports: ["127.0.0.1:${ADINDEX_ROUTER_PORT:-8080}:8080"]
+    healthcheck:
+      <<: *checks
+      test: [CMD, python, -c, *probe, "http://127.0.0.1:8080/readyz"]
 
 volumes:
   shop:

@@ -2,14 +2,14 @@
 
 import logging
 import threading
+import time
 from contextlib import closing
-
-import msgspec
 
 from adindex.core.config.settings import Config
 from adindex.core.errors import AdindexError, DamagedError, UnavailableError
 from adindex.core.manifest import Cursors, StoredFile
 from adindex.core.store import Store
+from adindex.serving.health import FollowerHealth
 from adindex.serving.messages import Answer, Explanation, Lookup, Question
 from adindex.serving.replica import Replica
 from adindex.serving.tail import Tail
@@ -23,16 +23,7 @@ log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.05
 _RETRY_SECONDS = 0.25
 _RETRY_DAMAGED_SECONDS = 2.0
-
-
-class FollowerHealth(msgspec.Struct):
-    ready: bool
-    version: int | None
-    lag_ms: int | None
-    overlay_rows: int
-    changes: int
-    """Events applied while serving, since the start."""
-    problem: str | None
+_OUTGOING_SECONDS = 60
 
 
 class Follower:
@@ -45,6 +36,9 @@ class Follower:
         self._store = Store(config)
         self._served: Tail | None = None
         self._next: Tail | None = None
+        self._outgoing: Tail | None = None
+        """The layout before `shards` changed, which routers need until every shard has the new one."""
+        self._outgoing_until = 0.0
         self._verified: set[StoredFile] = set()
         self._earlier_changes = 0
         self._failure: Exception | None = None
@@ -85,6 +79,19 @@ class Follower:
         served = self._served
         return served is not None and served.replica.has_seen(cursors)
 
+    def replicas(self) -> list[Replica]:
+        """One for each layout that it holds."""
+        return [tail.replica for tail in (self._served, self._outgoing) if tail]
+
+    def in_layout(self, shards: int) -> Replica:
+        """The outgoing replica if it has that layout, which keeps it a while longer. Else the served one."""
+        outgoing = self._outgoing
+        if outgoing is None or outgoing.replica.share[1] != shards:
+            return self._replica()
+        if not outgoing.lost:
+            self._outgoing_until = time.monotonic() + _OUTGOING_SECONDS
+        return outgoing.replica
+
     def health(self) -> FollowerHealth:
         served = self._served
         if served is None:
@@ -104,7 +111,7 @@ class Follower:
         if failure := self._failure:
             return str(failure)
         tails = [tail for tail in (self._next, self._served) if tail]
-        return next((tail.problem for tail in tails if tail.problem), None)
+        return next((tail.problem for tail in tails if tail.problem), self._store.polling_problem())
 
     def _run(self) -> None:
         while not self._stopping.is_set():
@@ -123,7 +130,7 @@ class Follower:
                 self._progressed.wait(_POLL_SECONDS)
             except Exception as error:
                 self._report(error)
-        for tail in (self._next, self._served):
+        for tail in (self._next, self._served, self._outgoing):
             if tail:
                 tail.close()
 
@@ -137,7 +144,9 @@ class Follower:
         self._stopping.wait(_RETRY_DAMAGED_SECONDS if isinstance(error, DamagedError) else _RETRY_SECONDS)
 
     def _step(self, view: View) -> None:
-        version = self._store.current_version()
+        if time.monotonic() > self._outgoing_until:
+            self._keep_outgoing(None)
+        version = self._store.polled_version()
         if version is None:
             raise UnavailableError("There is no version yet. Run `adindex build`.")
         if self._next and not _is_current(self._next, version):
@@ -146,7 +155,7 @@ class Follower:
         if self._next is None and not (self._served and _is_current(self._served, version)):
             self._next = Tail(self._load(view), view, self._wake)
         if self._next and self._next.replica.caught_up:
-            self._hand_over(self._next)
+            self._hand_over(self._next, view)
         elif self._next and not self._served and self._next.problem:
             raise UnavailableError(self._next.problem)
 
@@ -162,14 +171,18 @@ class Follower:
                 f"Version {manifest.version} has {manifest.mapping.shards} shard(s), counted from 0, "
                 f"and so no shard {self._shard}. Build with more `shards`, or stop this server."
             )
-        with self._store.hold(manifest.version):
+        with self._store.pin(manifest):
             files = {*manifest.index_files(self._shard), *manifest.row_files(self._shard)}
-            self._store.verify_all(files - self._verified)
+            self._store.verify_all(file for file in files if not self._has_verified(file))
             self._verified = files
             warm_up()
             return Replica(self._config, self._store, manifest, self._shard)
 
-    def _hand_over(self, successor: Tail) -> None:
+    def _has_verified(self, file: StoredFile) -> bool:
+        # A cache may have let it go since.
+        return file in self._verified and self._store.path(file).exists()
+
+    def _hand_over(self, successor: Tail, view: View) -> None:
         """Halts the served replica, and swaps once its successor has passed it, so that no row goes back."""
         former = self._served
         if former:
@@ -177,6 +190,9 @@ class Follower:
             if not _has_passed(successor.replica, former):
                 return
             self._earlier_changes += former.replica.changes
+            if former.replica.share != successor.replica.share:
+                self._keep_outgoing(Tail(former.replica, view, self._wake))
+                former = None
         self._earlier_changes -= successor.replica.changes
         self._served, self._next = successor, None
         self._failure = None
@@ -184,6 +200,12 @@ class Follower:
         log.info("Serving version %d", successor.replica.manifest.version)
         if former:
             former.close()
+
+    def _keep_outgoing(self, tail: Tail | None) -> None:
+        earlier, self._outgoing = self._outgoing, tail
+        self._outgoing_until = time.monotonic() + _OUTGOING_SECONDS
+        if earlier:
+            earlier.close()
 
 
 def _is_current(tail: Tail, version: int) -> bool:

@@ -32,6 +32,9 @@ class Lookup(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, gc=False)
         Annotated[datetime, Meta(description="Default: now. With no offset, in the configured zone.")] | None
     ) = None
     after: Annotated[str, Meta(description="A token from /v1/changes.", max_length=4_096)] | None = None
+    allow_partial: Annotated[bool, Meta(description="Lets a router answer without a shard that is down.")] = (
+        False
+    )
 
 
 class Question(Lookup, kw_only=True, gc=False):
@@ -59,6 +62,13 @@ class Answer(msgspec.Struct, gc=False):
     ads: list[Ad]
     version: int
     lag_ms: int
+
+
+class RoutedAnswer(Answer, omit_defaults=True, gc=False):
+    """`partial` and `missing_shards` appear only if a shard did not answer."""
+
+    partial: bool = False
+    missing_shards: list[int] = []
 
 
 ReasonCode = Literal[
@@ -104,3 +114,10 @@ class Explanation(msgspec.Struct):
     rows: list[RowState]
     version: int
     lag_ms: int
+
+
+class RoutedExplanation(Explanation, omit_defaults=True):
+    """`partial` and `missing_shards` appear only if a shard did not answer."""
+
+    partial: bool = False
+    missing_shards: list[int] = []

@@ -13,10 +13,11 @@ from adindex.core.shards import as_seen_by
 from adindex.core.store import Store
 from adindex.core.times import MILLISECOND, now
 from adindex.importer.mapper import Mapper
-from adindex.serving.explain import explain
+from adindex.serving.explain import examine
 from adindex.serving.messages import Answer, Explanation, Lookup, Question
 from adindex.serving.overlay import OverlayRows
 from adindex.serving.shard_set import ShardSet
+from adindex.serving.verdict import Findings, absent, conclude
 from adindex.speed.batches import Batch, changes_of, decode_batch
 from adindex.speed.freshness import complete_at
 from adindex.speed.view import View
@@ -40,12 +41,14 @@ class Replica:
         """False once an edit has failed halfway, after which the index must not answer."""
         self.changes = 0
         self.rows = OverlayRows(store.rows_of(manifest, shard))
+        self.share = (0, 1) if shard is None else (shard, manifest.mapping.shards)
+        """Which shard of how many it answers for."""
         self._config = config
         self._shard = shard
         self._mapper = Mapper(manifest.mapping)
         self._lock = threading.Lock()
         with ExitStack() as held:
-            held.enter_context(store.hold(manifest.version))
+            held.enter_context(store.pin(manifest))
             self._shards = ShardSet(store, manifest, shard)
             self.release = held.pop_all().close
 
@@ -61,10 +64,18 @@ class Replica:
             return self._answer(lookup, self._shards.time_of(lookup))
 
     def explain(self, question: Question) -> Explanation:
+        findings, answer = self.examine(question)
+        shard, shards = self.share
+        if findings.is_absent and shards > 1:
+            findings = absent(f"ad {question.ad_id} is not in shard {shard} of {shards}. Ask the router")
+        return conclude(question, findings, answer)
+
+    def examine(self, question: Question) -> tuple[Findings, Answer]:
+        """Both are of one instant."""
         at = self._shards.time_of(question)
         with self._lock:
             answer, rows = self._answer(question, at), self.rows
-        return explain(question, at, answer, rows, self.manifest.mapping)
+        return examine(question, at, rows, self.manifest.mapping), answer
 
     def advance(self, view: View, wait: float) -> None:
         """Applies what the log has next. Raises MarkLostError if it no longer goes on from here."""

@@ -1,4 +1,4 @@
-"""Runs `adindex up` or `serve` as a user would, on a free loopback port."""
+"""Runs `adindex up`, `serve` or `route` as a user would, on a free loopback port."""
 
 import os
 import re
@@ -62,12 +62,12 @@ def is_running(process):
 
 
 class Server:
-    def __init__(self, folder, *arguments, **variables):
+    def __init__(self, folder, command, *arguments, **variables):
         self.folder = folder
         self._log = folder / f"server-{time.monotonic_ns()}.log"
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
-                [*ADINDEX, *arguments, "--port", "0"],
+                [*ADINDEX, command, "--port", "0", *arguments],
                 cwd=folder,
                 env=environment(**variables),
                 stdout=log,
@@ -131,5 +131,5 @@ class Server:
 
     def _announced_url(self):
         assert self.process.poll() is None, self.log
-        found = re.search(r"Console: +(http://[\d.]+:\d+)", self.log)
+        found = re.search(r"API: +(http://[\d.]+:\d+)", self.log)
         return found and found[1]

@@ -8,9 +8,10 @@ from hmac import compare_digest
 
 from starlette.exceptions import HTTPException
 
+from adindex.core.config.router import RouterConfig
 from adindex.core.config.settings import Config
 from adindex.core.errors import InputError
-from adindex.serving.api.tokens import LOOKUP_VARIABLE, admin_token, lookup_token
+from adindex.serving.api.tokens import ADMIN_VARIABLE, LOOKUP_VARIABLE, admin_token, lookup_token, token_in
 
 _AUTHORITY = re.compile(rb"(?:\[([0-9a-f:.]+)\]|([\w.-]+))(?::\d+)?")
 
@@ -24,7 +25,7 @@ class Right(IntEnum):
 
 
 class Access:
-    def __init__(self, config: Config, address: str) -> None:
+    def __init__(self, config: Config | RouterConfig, address: str) -> None:
         """`address` is the one that the server binds."""
         self._loopback = _is_loopback(address)
         lookup = lookup_token()
@@ -34,7 +35,9 @@ class Access:
                 f"Set {LOOKUP_VARIABLE}, or keep to 127.0.0.1."
             )
         self._lookup_token = lookup.encode() if lookup else None
-        self._admin_token = admin_token(config).encode()
+        # A router has no store in which to find a token.
+        admin = admin_token(config) if isinstance(config, Config) else token_in(ADMIN_VARIABLE)
+        self._admin_token = admin.encode() if admin else None
         self._anyones_right = Right.NONE if lookup else Right.LOOKUP
         self._allowed_hosts = {name.lower() for name in config.server.allowed_hosts}
         self._last_good_host: bytes | None = None
@@ -80,7 +83,7 @@ class Access:
         scheme, _, token = authorization.partition(b" ")
         if scheme.lower() == b"bearer":
             token = token.strip()
-            if compare_digest(token, self._admin_token):
+            if self._admin_token and compare_digest(token, self._admin_token):
                 return Right.ADMIN
             if self._lookup_token and compare_digest(token, self._lookup_token):
                 return Right.LOOKUP

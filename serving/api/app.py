@@ -3,6 +3,7 @@
 import time
 from collections.abc import Awaitable, Callable
 from importlib.metadata import version
+from typing import NamedTuple
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -10,45 +11,59 @@ from starlette.exceptions import HTTPException
 from starlette.types import Message, Receive, Scope, Send
 
 from adindex.serving.api.access import Access, Right
+from adindex.serving.api.board import Board
 from adindex.serving.api.bodies import MAX_BODY, read_body
-from adindex.serving.api.job_routes import add_job_routes
-from adindex.serving.api.openapi import Schemas
+from adindex.serving.api.openapi import Operation, Schemas
 from adindex.serving.api.pages import add_pages
-from adindex.serving.api.parts import Parts
 from adindex.serving.api.problems import problem_response
 from adindex.serving.api.router import RIGHT, Router
-from adindex.serving.api.routes import DIRECT, add_ad_routes, add_health_routes, add_report_routes
+from adindex.serving.shard_messages import EXPLAIN_PATH
 
 _JSON = (b"content-type", b"application/json")
-_COUNTED_APART = {"/v1/explain": "explain", "/v1/changes": "changes"}
+_COUNTED_APART = {"/v1/explain": "explain", EXPLAIN_PATH: "explain", "/v1/changes": "changes"}
+
+
+class Direct(NamedTuple):
+    """A POST endpoint behind the lookup token, from the bytes of a body to the bytes of its answer."""
+
+    route: str
+    """What the metrics count it as."""
+    answer: Callable[[bytes], Awaitable[bytes]]
+    description: str
+    operation: Operation
+    max_body: int = MAX_BODY
 
 
 class Api:
-    """Answers the two lookup endpoints itself, and hands every other request to FastAPI.
+    """Answers the lookup endpoints itself, and hands every other request to FastAPI.
 
     FastAPI's routing and middleware cost more than a lookup does.
     """
 
-    def __init__(self, parts: Parts, access: Access) -> None:
+    def __init__(
+        self,
+        access: Access,
+        board: Board,
+        direct: dict[str, Direct],
+        add_routes: Callable[[Router], None],
+        home: str,
+    ) -> None:
         self._access = access
-        self._board = parts.board
-        self._fastapi = _make_fastapi(parts, access)
-        self._direct: dict[str, tuple[str, Callable[[bytes], Awaitable[bytes]]]] = {
-            "/v1/lookup": ("lookup", parts.lookups.answer_one),
-            "/v1/lookups": ("lookups", parts.lookups.answer_many),
-        }
+        self._board = board
+        self._direct = direct
+        self._fastapi = _make_fastapi(access, direct, add_routes, home)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started = time.perf_counter()
         direct = self._direct.get(scope["path"])
-        route = direct[0] if direct else _COUNTED_APART.get(scope["path"], "other")
+        route = direct.route if direct else _COUNTED_APART.get(scope["path"], "other")
         try:
             right = self._access.right_of(scope["headers"])
             if direct:
                 self._access.require(Right.LOOKUP, right)
                 if scope["method"] != "POST":
                     raise HTTPException(405, "Send a lookup with POST.", {"allow": "POST"})
-                answer = await direct[1](await read_body(scope, receive, MAX_BODY))
+                answer = await direct.answer(await read_body(scope, receive, direct.max_body))
                 headers = (_JSON, (b"content-length", b"%d" % len(answer)))
                 await send({"type": "http.response.start", "status": 200, "headers": headers})
                 await send({"type": "http.response.body", "body": answer})
@@ -74,7 +89,9 @@ class Api:
         return int(messages[0]["status"])
 
 
-def _make_fastapi(parts: Parts, access: Access) -> FastAPI:
+def _make_fastapi(
+    access: Access, direct: dict[str, Direct], add_routes: Callable[[Router], None], home: str
+) -> FastAPI:
     app = FastAPI(
         title="adindex",
         description="A real-time ad index. Bodies are JSON, and every error is application/problem+json.",
@@ -86,17 +103,17 @@ def _make_fastapi(parts: Parts, access: Access) -> FastAPI:
         exception_handlers={HTTPException: _pass_up, RequestValidationError: _pass_up},
     )
     schemas = Schemas()
-    router = Router(app, access, schemas)
-    for add_routes in (add_ad_routes, add_job_routes, add_report_routes, add_health_routes):
-        add_routes(router, parts)
-    add_pages(app)
+    add_routes(Router(app, access, schemas))
+    add_pages(app, home)
     # FastAPI keeps the document that it made, so these additions are served with it.
     document = app.openapi()
-    direct = {}
-    for name, (description, operation) in DIRECT.items():
-        names = {"operationId": name, "summary": name.title(), "description": description}
-        direct[f"/v1/{name}"] = {"post": names | schemas.describe(operation)}
-    document["paths"] = direct | document["paths"]
+    paths = {}
+    for path, endpoint in direct.items():
+        name = path.removeprefix("/v1/").replace("/", "_")
+        summary = name.replace("_", " ").title()
+        names = {"operationId": name, "summary": summary, "description": endpoint.description}
+        paths[path] = {"post": names | schemas.describe(endpoint.operation)}
+    document["paths"] = paths | document["paths"]
     document["components"] = schemas.components()
     return app
 

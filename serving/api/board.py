@@ -39,13 +39,15 @@ class Requests(NamedTuple):
     seconds: float
 
 
-# A row holds the gauges, two counts of lookups, then for each route its statuses, buckets and seconds.
+# A row holds the gauges, four counters, then for each route its statuses, buckets and seconds.
 _GAUGES = len(Gauges._fields)
 _LOOKUPS = _GAUGES
 _EMPTY_LOOKUPS = _GAUGES + 1
+_PARTIALS = _GAUGES + 2
+_FAILOVERS = _GAUGES + 3
 _FIRST_BUCKET = len(STATUS_CLASSES)
 _SECONDS = _FIRST_BUCKET + len(BUCKETS) + 1
-_ROUTE_START = {route: _GAUGES + 2 + index * (_SECONDS + 1) for index, route in enumerate(ROUTES)}
+_ROUTE_START = {route: _GAUGES + 4 + index * (_SECONDS + 1) for index, route in enumerate(ROUTES)}
 _ROW = _ROUTE_START[ROUTES[-1]] + _SECONDS + 1
 _CELL_BYTES = 8
 
@@ -76,6 +78,12 @@ class Board:
         if not found_ads:
             self._own[_EMPTY_LOOKUPS] += 1
 
+    def count_partial(self) -> None:
+        self._own[_PARTIALS] += 1
+
+    def count_failover(self) -> None:
+        self._own[_FAILOVERS] += 1
+
     def write_gauges(self, gauges: Gauges) -> None:
         for index, value in enumerate(gauges):
             self._own[index] = value
@@ -89,6 +97,12 @@ class Board:
 
     def empty_lookups(self) -> float:
         return self._total(_EMPTY_LOOKUPS)
+
+    def partials(self) -> float:
+        return self._total(_PARTIALS)
+
+    def failovers(self) -> float:
+        return self._total(_FAILOVERS)
 
     def requests(self, route: str) -> Requests:
         start = _ROUTE_START[route]

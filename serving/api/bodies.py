@@ -15,6 +15,8 @@ T = TypeVar("T")
 
 MEGABYTE = 1 << 20
 MAX_BODY = MEGABYTE
+# A router writes each lookup out in full, which may be longer than what it was sent.
+MAX_ROUTED_BODY = 8 * MEGABYTE
 MAX_CHANGES_BODY = 32 * MEGABYTE
 
 

@@ -3,6 +3,7 @@
 import errno
 import socket
 
+from adindex.core.config.router import RouterConfig
 from adindex.core.config.settings import Config
 from adindex.core.errors import InputError
 from adindex.serving.api.access import Access
@@ -12,7 +13,7 @@ class PortTakenError(InputError):
     """Another program listens on the port."""
 
 
-def bind(config: Config, host: str, port: int) -> socket.socket:
+def bind(config: Config | RouterConfig, host: str, port: int) -> socket.socket:
     """A socket that is bound but not yet listening, if the tokens that are set allow its address."""
     try:
         # IPv4 first, since that is what clients try for "localhost".

@@ -6,7 +6,6 @@ from pathlib import Path
 from fastapi import FastAPI, Request, Response
 
 _FOLDER = Path(__file__).parent.parent / "console"
-_PAGES = {"index.html": "/", "docs.html": "/docs"}
 _MEDIA = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 _HEADERS = {
     # With trusted types required and none allowed, the browser refuses to parse any string as HTML.
@@ -21,10 +20,11 @@ _HEADERS = {
 }
 
 
-def add_pages(app: FastAPI) -> None:
-    for file in sorted(_FOLDER.iterdir()):
-        if file.suffix in _MEDIA:
-            app.add_route(_PAGES.get(file.name, f"/console/{file.name}"), _page(file), methods=["GET"])
+def add_pages(app: FastAPI, home: str) -> None:
+    assets = {f"/console/{file.name}": file.name for file in _FOLDER.iterdir() if file.suffix != ".html"}
+    for path, name in ({"/": home, "/docs": "docs.html"} | assets).items():
+        if (file := _FOLDER / name).suffix in _MEDIA:
+            app.add_route(path, _page(file), methods=["GET"])
 
 
 def _page(file: Path) -> Callable[[Request], Awaitable[Response]]:

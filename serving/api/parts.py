@@ -7,6 +7,7 @@ from adindex.serving.api.board import Board
 from adindex.serving.api.lanes import Lane
 from adindex.serving.api.lookups import LookupService
 from adindex.serving.api.pulse import Pulse
+from adindex.serving.api.shard_service import ShardService
 from adindex.serving.follower import Follower
 from adindex.speed.inbox import Inbox, Receipt
 
@@ -16,13 +17,14 @@ class Parts:
         self.config = config
         self.follower = follower
         self.board = board
-        self.pulse = Pulse(follower, board)
+        self.pulse = Pulse(follower.health, board)
         self.lookups = LookupService(follower, board)
         self.changes = Lane("changes", threads=8, room=256)
         self.explanations = Lane("explanations", threads=1, room=64)
         self.statuses = Lane("status reports", threads=2, room=32)
         self.store_work = Lane("requests to the store", threads=2, room=64)
         self.diffs = Lane("diffs", threads=1, room=4)
+        self.shard = ShardService(config, follower, board, self.explanations, self.store_work)
         self._inbox: Inbox | None = None
         self._opening = threading.Lock()
 

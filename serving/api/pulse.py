@@ -4,13 +4,14 @@ import asyncio
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from datetime import UTC, datetime
 
 import msgspec
 
 from adindex.core.errors import UnavailableError
 from adindex.serving.api.board import ROUTES, STATUS_CLASSES, Board, Gauges
-from adindex.serving.follower import Follower
+from adindex.serving.health import FollowerHealth
 
 _BEAT_SECONDS = 0.25
 _SAMPLE_SECONDS = 2
@@ -57,8 +58,8 @@ class _Totals(msgspec.Struct):
 
 
 class Pulse:
-    def __init__(self, follower: Follower, board: Board) -> None:
-        self._follower = follower
+    def __init__(self, health: Callable[[], FollowerHealth], board: Board) -> None:
+        self._health = health
         self._board = board
         self._samples: deque[Sample] = deque(maxlen=_SAMPLES)
         self._accepting = False
@@ -69,7 +70,7 @@ class Pulse:
             # Claimed before looking, so that no sibling reports all ready while this one slips in.
             self._accepting = True
             self.beat()
-            if self._follower.ready or not any(each.alive and each.ready for each in self._board.gauges()):
+            if self._health().ready or not any(each.alive and each.ready for each in self._board.gauges()):
                 return True
             self._accepting = False
             self.beat()
@@ -87,7 +88,7 @@ class Pulse:
                 earlier = later
 
     def beat(self) -> None:
-        health = self._follower.health()
+        health = self._health()
         self._board.write_gauges(
             Gauges(
                 written_at=time.monotonic(),
@@ -106,11 +107,11 @@ class Pulse:
         self.beat()
         if not all(each.ready for each in self._board.gauges() if each.alive and each.accepting):
             # The cause may name a server or a path, and this answer needs no token.
-            raise UnavailableError("No version is loaded and caught up yet. /v1/traffic and the log say why.")
+            raise UnavailableError("Not ready to answer lookups. /v1/traffic and the log say why.")
 
     def traffic(self) -> Traffic:
         self.beat()
-        return Traffic(self._workers(), self._follower.health().problem, list(self._samples))
+        return Traffic(self._workers(), self._health().problem, list(self._samples))
 
     def _workers(self) -> list[WorkerState]:
         return [
@@ -131,7 +132,7 @@ class Pulse:
             time.monotonic(),
             self._board.lookups(),
             requests["lookup"].seconds + requests["lookups"].seconds,
-            self._follower.health().changes,
+            self._health().changes,
             sum(each.by_status_class[STATUS_CLASSES.index(5)] for each in requests.values()),
         )
 

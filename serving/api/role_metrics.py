@@ -12,9 +12,10 @@ from starlette.types import Receive, Scope, Send
 
 from adindex.core.config.settings import Config
 from adindex.serving.api.access import Access, Right
+from adindex.serving.api.deployment_metrics import deployment_metrics
 from adindex.serving.api.lanes import Lane
 from adindex.serving.api.listener import bind
-from adindex.serving.api.metrics import TEXT_FORMAT, deployment_metrics, render
+from adindex.serving.api.metrics import TEXT_FORMAT, render
 from adindex.serving.api.problems import problem_response
 from adindex.serving.api.router import json_response
 

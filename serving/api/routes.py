@@ -1,4 +1,4 @@
-"""The endpoints for ads, changes, reports and health. A handler's docstring describes it in /docs."""
+"""The endpoints for ads, changes and reports. A handler's docstring describes it in /docs."""
 
 import time
 from typing import Annotated, Any, Literal
@@ -13,18 +13,14 @@ from adindex.core.events import Reject
 from adindex.core.model import TABLES
 from adindex.serving.api.access import Right
 from adindex.serving.api.bodies import MAX_BODY, MAX_CHANGES_BODY, decode, read_body
-from adindex.serving.api.lookups import Lookups
-from adindex.serving.api.metrics import TEXT_FORMAT, deployment_metrics, render, server_metrics
+from adindex.serving.api.lookups import EXAMPLE, QUESTION, wait_for
 from adindex.serving.api.openapi import Operation
 from adindex.serving.api.parts import Parts
-from adindex.serving.api.pulse import Traffic
 from adindex.serving.api.router import Router, is_admin, json_response
-from adindex.serving.messages import Answer, Explanation, Lookup, Question
+from adindex.serving.messages import Explanation, Question
 from adindex.speed.inbox import Receipt
 
-_LOOKUP = {"query": "red dress", "user": {"city": "leeds", "age": 31}, "limit": 3}
 _EVENT = {"op": "d", "source": {"table": "keywords"}, "before": {"id": 987654321}}
-_QUESTION = msgspec.json.Decoder(Question)
 
 Events = Annotated[
     dict[str, Any] | list[dict[str, Any] | None] | None,
@@ -40,32 +36,16 @@ Side = Annotated[
 
 TableName = Annotated[str | None, Query(json_schema_extra={"enum": list(TABLES)})]
 
-DIRECT = {
-    "lookup": (
-        "The best eligible ads for one request.",
-        Operation("Ads", Right.LOOKUP, Answer, Lookup, _LOOKUP),
-    ),
-    "lookups": (
-        "Up to 100 lookups in one request. The answers come in the same order.",
-        Operation("Ads", Right.LOOKUP, list[Answer], Lookups, [_LOOKUP, {"limit": 1}]),
-    ),
-}
-"""The documentation of the endpoints that `app.Api` answers itself."""
-
-
-class Health(msgspec.Struct):
-    status: Literal["ok"]
-
 
 def add_ad_routes(router: Router, parts: Parts) -> None:
     @router.post(
-        "/v1/explain", Operation("Ads", Right.LOOKUP, Explanation, Question, {**_LOOKUP, "ad_id": "2"})
+        "/v1/explain", Operation("Ads", Right.LOOKUP, Explanation, Question, {**EXAMPLE, "ad_id": "2"})
     )
     async def explain(request: Request) -> Response:
         """Every reason why an ad is not in a lookup's answer, and the rows that decide it."""
-        question = decode(_QUESTION, await read_body(request.scope, request.receive, MAX_BODY))
+        question = decode(QUESTION, await read_body(request.scope, request.receive, MAX_BODY))
         if question.after is not None:
-            await parts.lookups.wait_for(question.after, time.monotonic())
+            await wait_for(question.after, time.monotonic(), parts.follower.has_seen)
         return json_response(await parts.explanations.run(lambda: parts.follower.explain(question)))
 
     @router.post("/v1/changes", Operation("Changes", Right.ADMIN, Receipt, Events, _EVENT))
@@ -84,11 +64,6 @@ def add_report_routes(router: Router, parts: Parts) -> None:
     async def get_status() -> Response:
         """The current version, the view, gaps and problems. Times are microseconds since 1970."""
         return json_response(await parts.statuses.run(lambda: status(config)))
-
-    @router.get("/v1/traffic", Operation("Reports", Right.LOOKUP, Traffic, errors=()))
-    async def get_traffic() -> Response:
-        """This server's workers, and its lookups, changes and lag over the last five minutes."""
-        return json_response(parts.pulse.traffic())
 
     @router.get("/v1/versions", Operation("Reports", Right.LOOKUP, list[VersionSummary]))
     async def get_versions() -> Response:
@@ -110,23 +85,3 @@ def add_report_routes(router: Router, parts: Parts) -> None:
             # An excerpt is the source's own text, with columns that no mapping exposes.
             rejects = [msgspec.structs.replace(reject, excerpt=None) for reject in rejects]
         return json_response(rejects)
-
-
-def add_health_routes(router: Router, parts: Parts) -> None:
-    @router.get("/healthz", Operation("Health", Right.NONE, Health, errors=()))
-    async def get_health() -> Response:
-        """The process is alive."""
-        return json_response(Health("ok"))
-
-    @router.get("/readyz", Operation("Health", Right.NONE, Health))
-    async def get_readiness() -> Response:
-        """A version is loaded and has caught up, on every worker that takes requests."""
-        parts.pulse.check_ready()
-        return json_response(Health("ok"))
-
-    @router.get("/metrics", Operation("Health", Right.LOOKUP, str, errors=()))
-    async def get_metrics() -> Response:
-        """Prometheus metrics, for all of this server's workers."""
-        shared = await deployment_metrics(parts.config, parts.statuses)
-        parts.pulse.beat()
-        return Response(render([*server_metrics(parts.board), *shared]), media_type=TEXT_FORMAT)

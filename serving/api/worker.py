@@ -1,4 +1,4 @@
-"""One process that answers HTTP on a socket, which it may share with other workers."""
+"""One process of a server."""
 
 import asyncio
 import gc
@@ -6,34 +6,48 @@ import logging
 import socket
 import sys
 import threading
+from functools import partial
 
-import uvicorn
 import uvloop
 
 from adindex.core.config.settings import Config
 from adindex.serving.api.access import Access
 from adindex.serving.api.app import Api
 from adindex.serving.api.board import Board
+from adindex.serving.api.deployment_metrics import deployment_metrics
+from adindex.serving.api.health_routes import add_health_routes
+from adindex.serving.api.job_routes import add_job_routes
+from adindex.serving.api.lookups import lookup_endpoints
 from adindex.serving.api.parts import Parts
-from adindex.serving.api.protocol import Protocol
+from adindex.serving.api.router import Router
+from adindex.serving.api.routes import add_ad_routes, add_report_routes
+from adindex.serving.api.running import serve_http
+from adindex.serving.api.shard_routes import add_shard_routes, shard_endpoints
 from adindex.serving.follower import Follower
-from adindex.serving.messages import AFTER_SECONDS
+from adindex.serving.messages import Answer
 
 logger = logging.getLogger(__name__)
 
 _SLOW_START_SECONDS = 3
-# Longer than the idle time of common proxies and client pools, so that they close first and lose no request.
-_KEEP_ALIVE_SECONDS = 120
 # How long a lookup may wait for a thread that holds the interpreter. Python's default is 5 ms.
 _SWITCH_SECONDS = 0.0005
 
 
-def run_worker(config: Config, listener: socket.socket, board: Board, stop: threading.Event) -> None:
+def run_worker(
+    config: Config, shard: int | None, listener: socket.socket, board: Board, stop: threading.Event
+) -> None:
     """Returns after SIGINT or SIGTERM, or once `stop` is set, when the requests under way are answered."""
     sys.setswitchinterval(_SWITCH_SECONDS)
-    follower = Follower(config)
+    follower = Follower(config, shard)
     parts = Parts(config, follower, board)
-    app = Api(parts, Access(config, listener.getsockname()[0]))
+    direct = lookup_endpoints(parts.lookups.answer_one, parts.lookups.answer_many, Answer)
+    app = Api(
+        Access(config, listener.getsockname()[0]),
+        board,
+        direct | shard_endpoints(parts),
+        partial(_add_routes, parts),
+        home="index.html",
+    )
     gc.freeze()  # A full collection that went through all the imports would stall lookups.
     follower.start()
     try:
@@ -43,27 +57,18 @@ def run_worker(config: Config, listener: socket.socket, board: Board, stop: thre
         follower.stop()
 
 
-async def _serve(app: Api, parts: Parts, listener: socket.socket, stop: threading.Event) -> None:
-    server = uvicorn.Server(
-        uvicorn.Config(
-            app,
-            http=Protocol,
-            ws="none",
-            lifespan="off",
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-            timeout_graceful_shutdown=AFTER_SECONDS + 1,
-        )
+def _add_routes(parts: Parts, router: Router) -> None:
+    for add_routes in (add_ad_routes, add_job_routes, add_report_routes):
+        add_routes(router, parts)
+    add_health_routes(
+        router, parts.pulse, parts.board, partial(deployment_metrics, parts.config, parts.statuses)
     )
-    threading.Thread(target=_pass_on, args=(stop, server), name="stop", daemon=True).start()
+    add_shard_routes(router, parts)
+
+
+async def _serve(app: Api, parts: Parts, listener: socket.socket, stop: threading.Event) -> None:
     asyncio.get_running_loop().call_later(_SLOW_START_SECONDS, _explain_slow_start, parts.follower)
-    if await parts.pulse.wait_for_turn(stop):
-        beating = asyncio.create_task(parts.pulse.keep_beating())
-        await server.serve([listener])
-        beating.cancel()
+    await serve_http(app, parts.pulse, listener, stop)
 
 
 def _explain_slow_start(follower: Follower) -> None:
@@ -71,8 +76,3 @@ def _explain_slow_start(follower: Follower) -> None:
         logger.info(
             "Still loading. The first start on a machine compiles the lookup kernel, which is then cached"
         )
-
-
-def _pass_on(stop: threading.Event, server: uvicorn.Server) -> None:
-    stop.wait()
-    server.should_exit = True

@@ -1,5 +1,5 @@
 """Why an ad is or is not shown, worked out from its rows."""
 
-from adindex.serving.explain.reasons import explain
+from adindex.serving.explain.reasons import examine
 
-__all__ = ["explain"]
+__all__ = ["examine"]

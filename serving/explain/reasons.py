@@ -1,4 +1,4 @@
-"""Every reason for which an ad is not in an answer."""
+"""Every reason for which an ad is not eligible."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -12,22 +12,18 @@ from adindex.core.text import TextReader
 from adindex.core.times import read_zone
 from adindex.serving.explain.conditions import Moment, Query, listed, quoted, unmet
 from adindex.serving.explain.family import Family, Row
-from adindex.serving.messages import Answer, Explanation, Question, Reason
+from adindex.serving.messages import Question, Reason
 from adindex.serving.overlay import OverlayRows
 from adindex.serving.searcher import read_filter
+from adindex.serving.verdict import Contender, Findings
 
 _MAX_ROWS_OF_A_KIND = 100
 
 
-def explain(question: Question, at: int, answer: Answer, rows: OverlayRows, mapping: Mapping) -> Explanation:
-    """`answer` and `rows` must be of one instant."""
+def examine(question: Question, at: int, rows: OverlayRows, mapping: Mapping) -> Findings:
     case = _Case(question, at, rows, mapping)
-    rank = next((place for place, ad in enumerate(answer.ads, 1) if ad.ad_id == str(question.ad_id)), None)
     reasons = list(case.reasons())
-    if rank is None and not reasons:
-        reasons.append(Reason("outranked", case.how_outranked(answer)))
-    states = [row.state() for row in case.rows()]
-    return Explanation(rank is not None, rank, reasons, states, answer.version, answer.lag_ms)
+    return Findings(reasons, [row.state() for row in case.rows()], None if reasons else case.contender())
 
 
 class _Case:
@@ -69,23 +65,10 @@ class _Case:
         if group := family.usable("ad_groups"):
             yield from self._check_bid(group)
 
-    def how_outranked(self, answer: Answer) -> str:
-        question, ad = self._question, self._family.line["ads"]
+    def contender(self) -> Contender:
+        line = self._family.line
         score = self._best_bid()[0] * self._quality()
-        ahead = [
-            other
-            for other in answer.ads
-            if (-other.score, other.ad_id.encode()) < (-score, ad["id"].encode())
-        ]
-        if len(ahead) == question.limit:
-            last = ahead[-1]
-            return f"{ad} scores {score:,.0f}, and the last one shown, ad {last.ad_id}, {last.score:,.0f}"
-        advertiser = self._family.line["advertisers"]
-        if sum(other.advertiser_id == advertiser["id"] for other in ahead) == question.max_per_advertiser:
-            return (
-                f"{advertiser} has {question.max_per_advertiser} ahead of {ad}, which is max_per_advertiser"
-            )
-        return f"item {ad['item_id']} has {question.max_per_item} ahead of {ad}, which is max_per_item"
+        return Contender(score, line["advertisers"]["id"], line["ads"]["item_id"])
 
     def _check_row(self, row: Row) -> Iterator[Reason]:
         moment = self._moment

@@ -13,8 +13,8 @@ from tests.servers import ADMIN, ADMIN_TOKEN, Server
 LOOKUP_TOKEN = "lookup-token-of-the-tests"
 OPEN = ["GET /healthz", "GET /readyz", "GET /", "GET /docs", "GET /openapi.json"]
 FOR_READERS = [
-    *(f"POST /v1/{name}" for name in ("lookup", "lookups", "explain")),
-    *(f"GET /v1/{name}" for name in ("status", "versions", "traffic", "rejects", "diff")),
+    *(f"POST /v1/{name}" for name in ("lookup", "lookups", "explain", "shard/lookups", "shard/explain")),
+    *(f"GET /v1/{name}" for name in ("status", "versions", "traffic", "rejects", "diff", "shard")),
     "GET /metrics",
 ]
 FOR_ADMINS = [

@@ -21,6 +21,7 @@ from tests.servers import eventually
 TOP = Path(__file__).parents[2]
 SERVICES = yaml.safe_load((TOP / "compose.yaml").read_text())["services"]
 ROLES = ("binlog", "stream", "jobs", "serve")
+SHARDED = [name for name, service in SERVICES.items() if service.get("profiles") == ["sharded"]]
 
 
 def test_images_are_pinned_ports_are_private_and_servers_are_checked():
@@ -50,7 +51,9 @@ def test_make_env_writes_every_required_secret_once_for_its_owner_alone(tmp_path
 @pytest.mark.timeout(600)
 def test_the_services_commands_serve_a_change_made_in_mysql(mariadb, kafka, redis, tmp_path):
     # Only what a container gives is swapped: its own ports, and an address that is its alone.
-    swaps = {port: str(free_port()) for port in ("8000", "9101", "9102", "9103")} | {"0.0.0.0": HOST}
+    ports = ("8000", "8001", "8002", "8003", "8004", "8080", "9101", "9102", "9103")
+    swaps = {port: str(free_port()) for port in ports} | {"0.0.0.0": HOST}
+    swaps |= {f"//{name}:": f"//{HOST}:" for name in SHARDED}
     database = f"shop_{secrets.token_hex(4)}"
     environment = {
         "ADINDEX_STORE": str(tmp_path / "store"),
@@ -77,9 +80,9 @@ def test_the_services_commands_serve_a_change_made_in_mysql(mariadb, kafka, redi
             words, cwd=tmp_path, env=variables, stderr=subprocess.DEVNULL if command else None
         )
 
-    def best_ad():
+    def best_ad(port):
         request = Request(
-            f"http://{HOST}:{swaps['8000']}/v1/lookup",
+            f"http://{HOST}:{swaps[port]}/v1/lookup",
             json.dumps({"query": "red dress"}).encode(),
             {
                 "Authorization": f"Bearer {environment['ADINDEX_LOOKUP_TOKEN']}",
@@ -95,14 +98,15 @@ def test_the_services_commands_serve_a_change_made_in_mysql(mariadb, kafka, redi
         for statement in (tmp_path / "shop.sql").read_text().replace("`shop`", database).split(";\n")[:-1]:
             connection.query(statement)
         assert [start("first-build").wait() for _ in range(2)] == [0, 0]
-        for role in ROLES:
+        for role in (*ROLES, *SHARDED):
             running.callback(running.enter_context(start(role)).terminate)
-        for role in ROLES:
+        for role in (*ROLES, *SHARDED):
             eventually(
                 lambda role=role: start(role, SERVICES[role]["healthcheck"]["test"][1:]).wait() == 0, 400
             )
 
-        version, ad = best_ad()
+        version, ad = best_ad("8000")
         assert version == 1
+        assert best_ad("8080") == (version, ad)
         connection.query(f"UPDATE keywords SET bid = 99 WHERE id = {ad['keyword_id']}")
-        eventually(lambda: best_ad()[1]["bid_micros"] == 99_000_000)
+        eventually(lambda: all(best_ad(port)[1]["bid_micros"] == 99_000_000 for port in ("8000", "8080")))

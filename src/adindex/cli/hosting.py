@@ -1,10 +1,10 @@
-"""The processes that `serve`, `up` and `demo` run."""
+"""The processes that `serve`, `route`, `up` and `demo` run."""
 
 import os
 import socket
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 
 from adindex.cli.output import printable
 from adindex.cli.supervisor import Child, supervise
@@ -13,6 +13,8 @@ from adindex.serving.api.board import Board, make_board_file
 from adindex.serving.api.listener import url_of
 from adindex.serving.api.tokens import admin_token_source
 
+Worker = Callable[[socket.socket, Board, threading.Event], None]
+
 
 def announce(config: Config, listener: socket.socket) -> None:
     url = url_of(listener)
@@ -20,22 +22,24 @@ def announce(config: Config, listener: socket.socket) -> None:
     print(f"Console:      {url}/\nAPI:          {url}/docs\nAdmin token:  in {token}", flush=True)
 
 
-def serve_here(config: Config, listener: socket.socket, stop: threading.Event) -> None:
-    """One worker, in this process."""
-    from adindex.serving.api.worker import run_worker
+def run_workers(
+    worker: Worker, command: Sequence[str], listener: socket.socket, workers: int, stop: threading.Event
+) -> None:
+    """One worker runs in this process, and several as children that run `command`."""
+    if workers == 1:
+        with make_board_file(1) as board_file:
+            worker(listener, Board(board_file.fileno(), 0), stop)
+    else:
+        with _supervising(command, listener, workers, []):
+            stop.wait()
 
-    with make_board_file(1) as board_file:
-        run_worker(config, listener, Board(board_file.fileno(), 0), stop)
 
-
-def serve_inherited(config: Config, inheritance: str, stop: threading.Event) -> None:
-    """One of the workers that `running` started, on the socket and the board that it handed down."""
-    from adindex.serving.api.worker import run_worker
-
-    worker, listener, board = map(int, inheritance.split(","))
+def run_inherited(worker: Worker, inheritance: str, stop: threading.Event) -> None:
+    """One of several workers, on the socket and the board that its parent handed down."""
+    number, listener, board = map(int, inheritance.split(","))
     for descriptor in (listener, board):
         os.set_inheritable(descriptor, False)
-    run_worker(config, socket.socket(fileno=listener), Board(board, worker), stop)
+    worker(socket.socket(fileno=listener), Board(board, number), stop)
 
 
 def configured_roles(config: Config) -> list[str]:
@@ -43,23 +47,29 @@ def configured_roles(config: Config) -> list[str]:
     return [role for role, is_wanted in wanted.items() if is_wanted]
 
 
-@contextmanager
-def running(config: Config, listener: socket.socket, workers: int, roles: Sequence[str]) -> Iterator[None]:
-    """Keeps the workers and the roles running as child processes.
-
-    The socket stays open here, so connections wait rather than fail while a worker is started again.
-    """
-    listener.listen(socket.SOMAXCONN)
+def running(
+    config: Config, listener: socket.socket, workers: int, roles: Sequence[str]
+) -> AbstractContextManager[None]:
+    """Keeps the workers of a server, and the roles, running as child processes."""
     options = ["--config", config.file]
+    return _supervising(
+        ["serve", *options], listener, workers, [Child(role, [role, *options]) for role in roles]
+    )
+
+
+@contextmanager
+def _supervising(
+    command: Sequence[str], listener: socket.socket, workers: int, others: Sequence[Child]
+) -> Iterator[None]:
+    """The socket stays open here, so connections wait rather than fail while a worker is started again."""
+    listener.listen(socket.SOMAXCONN)
     with make_board_file(workers) as board_file:
         shared = (listener.fileno(), board_file.fileno())
         children = [
-            Child(
-                f"serve {worker}", ["serve", *options, f"--inherit={worker},{shared[0]},{shared[1]}"], shared
-            )
+            Child(f"{command[0]} {worker}", [*command, f"--inherit={worker},{shared[0]},{shared[1]}"], shared)
             for worker in range(workers)
         ]
-        children += [Child(role, [role, *options]) for role in roles]
+        children += others
         stop = threading.Event()
         supervisor = threading.Thread(target=supervise, args=(children, stop), name="supervisor")
         supervisor.start()

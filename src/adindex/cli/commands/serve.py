@@ -1,8 +1,22 @@
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from adindex.cli.options import DEFAULT_PORT, LOOPBACK, ConfigOption, HostOption, PortOption, WorkersOption
+from adindex.cli.options import (
+    DEFAULT_PORT,
+    LOOPBACK,
+    ConfigOption,
+    HostOption,
+    InheritOption,
+    PortOption,
+    WorkersOption,
+)
+
+if TYPE_CHECKING:
+    import socket
+    import threading
+
+    from adindex.serving.api.board import Board
 
 
 def serve(
@@ -10,7 +24,11 @@ def serve(
     host: HostOption = LOOPBACK,
     port: PortOption = DEFAULT_PORT,
     workers: WorkersOption = 1,
-    inherit: Annotated[str | None, typer.Option(hidden=True)] = None,
+    shard: Annotated[
+        int | None,
+        typer.Option(min=0, help="Serve only this shard, counted from 0, for `adindex route`. Default: all."),
+    ] = None,
+    inherit: InheritOption = None,
 ) -> None:
     """Answer lookups over HTTP, following versions and changes.
 
@@ -27,13 +45,16 @@ def serve(
     settings = load_config(config)
     set_up_logs("serve")
     stop = stop_on_signals()
+
+    def worker(listener: "socket.socket", board: "Board", stop: "threading.Event") -> None:
+        from adindex.serving.api.worker import run_worker  # which a parent of several workers need not load
+
+        run_worker(settings, shard, listener, board, stop)
+
     if inherit:
-        hosting.serve_inherited(settings, inherit, stop)
+        hosting.run_inherited(worker, inherit, stop)
         return
+    command = ["serve", "--config", settings.file, *([] if shard is None else [f"--shard={shard}"])]
     with bind(settings, host, port) as listener:
         hosting.announce(settings, listener)
-        if workers == 1:
-            hosting.serve_here(settings, listener, stop)
-        else:
-            with hosting.running(settings, listener, workers, roles=[]):
-                stop.wait()
+        hosting.run_workers(worker, command, listener, workers, stop)

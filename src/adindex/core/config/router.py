@@ -10,7 +10,8 @@ from adindex.core.errors import InputError
 from adindex.core.times import read_duration
 
 _URL = re.compile(
-    r"https?://(\[[0-9a-fA-F:.]+\]|[\w-]+(\.[\w-]+)*\.?)(:(?P<port>\d{1,5}))?(/[\w./~-]*)?", re.ASCII
+    r"https?://(\[[0-9a-fA-F:.]+\]|[\w-]{1,63}(\.[\w-]{1,63})*\.?)(:(?P<port>\d{1,5}))?(/[\w./~-]*)?",
+    re.ASCII,
 )
 
 

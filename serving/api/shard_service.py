@@ -1,0 +1,90 @@
+"""A server's side of routing: its share of each answer, and which share that is."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import msgspec
+
+from adindex.core.config.settings import Config
+from adindex.core.errors import InputError
+from adindex.core.manifest import Cursors
+from adindex.serving.api.board import Board
+from adindex.serving.api.bodies import decode
+from adindex.serving.api.lanes import Lane
+from adindex.serving.api.lookups import Turn, name_of_lookup, wait_for
+from adindex.serving.follower import Follower
+from adindex.serving.messages import Lookup
+from adindex.serving.replica import Replica
+from adindex.serving.shard_messages import Placement, ShardLookup, ShardQuestion, ShardReply, ShardRequest
+from adindex.speed.deployment import deployment_id
+
+_LOOKUPS = msgspec.json.Decoder(ShardRequest[ShardLookup])
+_QUESTIONS = msgspec.json.Decoder(ShardRequest[ShardQuestion])
+_encode = msgspec.json.Encoder().encode
+
+
+class ShardService:
+    def __init__(
+        self, config: Config, follower: Follower, board: Board, explanations: Lane, store_work: Lane
+    ) -> None:
+        self._config = config
+        self._follower = follower
+        self._board = board
+        self._explanations = explanations
+        self._store_work = store_work
+        self._deployment: str | None = None
+
+    async def placements(self, using: int) -> list[Placement]:
+        held = {self._follower.in_layout(using), *self._follower.replicas()}
+        return [await self._placement(replica) for replica in held if replica.intact]
+
+    async def answer(self, body: bytes) -> bytes:
+        request = decode(_LOOKUPS, body)
+        replica = await self._replica_for(request.shards, request.lookups)
+        found = []
+        turn = Turn()
+        for index, lookup in enumerate(request.lookups):
+            with _naming_lookup(index):
+                found.append(ads := replica.lookup(lookup).ads)
+            self._board.count_lookup(bool(ads))
+            if time.monotonic() > turn.ends_at:
+                await turn.give_way()
+        return _encode(ShardReply(await self._placement(replica), found))
+
+    async def examine(self, body: bytes) -> ShardReply:
+        request = decode(_QUESTIONS, body)
+        replica = await self._replica_for(request.shards, request.lookups)
+        examined = await self._explanations.run(lambda: [replica.examine(each) for each in request.lookups])
+        return ShardReply(
+            await self._placement(replica),
+            [answer.ads for _, answer in examined],
+            [findings for findings, _ in examined],
+        )
+
+    async def _replica_for(self, shards: int, lookups: Sequence[Lookup]) -> Replica:
+        """One replica for the whole request, which has seen every `after` in it."""
+
+        def has_seen(cursors: Cursors) -> bool:
+            return self._follower.in_layout(shards).has_seen(cursors)
+
+        started = time.monotonic()
+        for index, lookup in enumerate(lookups):
+            if lookup.after is not None:
+                with _naming_lookup(index):
+                    await wait_for(lookup.after, started, has_seen)
+        return self._follower.in_layout(shards)
+
+    async def _placement(self, replica: Replica) -> Placement:
+        # Read on first use, since a server that no router asks has no need of it.
+        self._deployment = self._deployment or await self._store_work.run(lambda: deployment_id(self._config))
+        shard, shards = replica.share
+        return Placement(self._deployment, shard, shards, replica.manifest.version, replica.lag_ms)
+
+
+@contextmanager
+def _naming_lookup(index: int) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name_of_lookup(index)}{error}") from None

@@ -1,0 +1,55 @@
+from typing import Annotated
+
+import typer
+
+from adindex.cli.options import (
+    DEFAULT_PORT,
+    LOOPBACK,
+    ConfigOption,
+    HostOption,
+    InheritOption,
+    PortOption,
+    WorkersOption,
+)
+
+
+def route(
+    replica: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="URL", help="A server's address; repeat it for each. Default: [router] replicas."
+        ),
+    ] = None,
+    config: ConfigOption = None,
+    host: HostOption = LOOPBACK,
+    port: PortOption = DEFAULT_PORT,
+    workers: WorkersOption = 1,
+    inherit: InheritOption = None,
+) -> None:
+    """Answer lookups from the replicas of all shards, as one server would.
+
+    Each replica tells the router which shard it serves. With --replica, no configuration is needed.
+
+    Example: adindex route --replica http://127.0.0.1:8001 --replica http://127.0.0.1:8002
+    """
+    from functools import partial
+
+    from adindex.cli import hosting
+    from adindex.cli.supervisor import stop_on_signals
+    from adindex.core.config.loading import load_router_config
+    from adindex.core.logs import set_up_logs
+    from adindex.serving.api.listener import bind, url_of
+    from adindex.serving.routing.worker import run_router
+
+    settings = load_router_config(config, replica or [])
+    set_up_logs("route")
+    stop = stop_on_signals()
+    worker = partial(run_router, settings)
+    if inherit:
+        hosting.run_inherited(worker, inherit, stop)
+        return
+    command = ["route", *(f"--replica={url}" for url in settings.router.replicas)]
+    command += [f"--config={config}"] if config else []
+    with bind(settings, host, port) as listener:
+        print(f"API:          {url_of(listener)}/docs", flush=True)
+        hosting.run_workers(worker, command, listener, workers, stop)
