@@ -11,4 +11,7 @@ _NAME = "deployment"
 
 def deployment_id(config: Config) -> str:
     """Drawn once for each store. A new store thus never meets the view or the topic of an old one."""
-    return read_or_create(Store(config).folder, _NAME, secrets.token_hex(6).encode()).decode()
+    store = Store(config)
+    if _NAME not in store.remembered:
+        store.remembered[_NAME] = read_or_create(store.folder, _NAME, secrets.token_hex(6).encode())
+    return store.remembered[_NAME].decode()

@@ -9,9 +9,10 @@ import socket
 import msgspec
 
 from adindex.core.config.settings import Config
-from adindex.core.errors import DamagedError, InputError
+from adindex.core.errors import DamagedError, InputError, UnavailableError
 from adindex.core.store import Store
 from adindex.core.store_folder import StoreFolder, read_or_create
+from adindex.speed.deployment import deployment_id
 
 _NAME = "view-home.json"
 
@@ -27,10 +28,11 @@ def refuse_another_view(config: Config) -> None:
     if not config.in_s3:
         return
     store, here = Store(config), _this_machine(config)
+    deployment_id(config)  # Learned now, so that no router's lookup ever waits for it.
     first = msgspec.json.encode(_Home() if config.view else here)
     address = f"{config.store.rstrip('/')}/{_NAME}"
     try:
-        home = msgspec.json.decode(read_or_create(store.folder, _NAME, first), type=_Home)
+        home = msgspec.json.decode(_read_home(store, first), type=_Home)
     except (msgspec.DecodeError, UnicodeDecodeError):
         raise DamagedError(f"{address} is damaged. Delete it, and start the view's machine first.") from None
     if config.view and home.machine == here.machine and store.current_version() is None:
@@ -55,6 +57,15 @@ def record_move_to_redis(config: Config) -> None:
         folder, redis = Store(config).folder, msgspec.json.encode(_Home())
         if folder.read(_NAME) != redis:
             folder.write(_NAME, redis)
+
+
+def _read_home(store: Store, first: bytes) -> bytes:
+    try:
+        store.remembered[_NAME] = read_or_create(store.folder, _NAME, first)
+    except UnavailableError:  # A running server must be able to take its first change.
+        if _NAME not in store.remembered:
+            raise
+    return store.remembered[_NAME]
 
 
 def _this_machine(config: Config) -> _Home:

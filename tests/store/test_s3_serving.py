@@ -1,9 +1,8 @@
 """Servers of a store in S3, and the cache that they map."""
 
-import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 import msgspec
 import pytest
@@ -14,7 +13,7 @@ from adindex.core.store import Store, seal
 from adindex.core.store_files import file_name
 from adindex.serving.follower import Follower
 from adindex.serving.messages import Lookup
-from adindex.speed.inbox import Inbox
+from adindex.speed.deployment import deployment_id
 from tests.batch.conftest import ad, keyword
 from tests.batch.test_jobs import eventually
 
@@ -68,19 +67,14 @@ def test_a_server_fetches_only_its_shard_and_what_changed_and_writes_nothing(rem
 def test_serving_and_changes_go_on_while_s3_is_down_but_a_restart_waits_for_it(remote, s3):
     remote.build()
 
-    def set_bid(bid):
-        event = {"op": "u", "source": {"table": "keywords"}, "after": keyword(1, bid)}
-        inbox.submit(json.dumps([event]).encode(), "debezium")
-        eventually(lambda: bids(follower) == [bid])
-
-    with serving(remote.config) as follower, closing(Inbox(remote.config)) as inbox:
-        set_bid(5)
+    with serving(remote.config) as follower:
         s3.is_down = True
         restarted = Follower(remote.config)
         restarted.start()
         assert "New versions cannot be seen" in eventually(lambda: follower.health().problem)
-        set_bid(6)
-        assert follower.ready
+        remote.change("keywords", keyword(1, 6))
+        eventually(lambda: bids(follower) == [6])
+        assert follower.ready and deployment_id(remote.config)
         with pytest.raises(UnavailableError, match="Cannot reach the store"):
             restarted.wait_until_ready(120)
         s3.is_down = False

@@ -47,6 +47,8 @@ class Store:
     def __init__(self, config: Config) -> None:
         self.local = StoreFolder(config.local_path)
         self.folder: Folder = self.local
+        self.remembered: dict[str, bytes] = {}
+        """Small files by name, for use in an outage. All of a process's uses of a bucket share them."""
         self._versions_path = config.local_path / "versions"
         self._listed: tuple[int, int | None, Path] | None = None
 

@@ -144,7 +144,7 @@ class Bucket:
     @contextmanager
     def _client(self, name: str) -> Iterator[Any]:
         try:
-            yield _connect(s3_endpoint(), s3_region())
+            yield _connect(s3_endpoint(), s3_region(), os.getpid())
         except (exceptions.ClientError, exceptions.BotoCoreError) as error:
             raise self._explain(error, name) from None
         except S3UploadFailedError as error:
@@ -174,7 +174,8 @@ class Bucket:
 
 
 @lru_cache(maxsize=4)
-def _connect(endpoint: str | None, region: str | None) -> Any:
+def _connect(endpoint: str | None, region: str | None, _process: int) -> Any:
+    """One for each process, since a fork must not share its parent's connections."""
     try:
         return boto3.Session().client("s3", endpoint_url=endpoint, region_name=region, config=_LIMITS)
     except ValueError as error:

@@ -11,7 +11,7 @@ from adindex.core.manifest import Manifest, StoredFile
 from adindex.core.s3.bucket import Bucket
 from adindex.core.s3.cache import Cache
 from adindex.core.s3.folder import BucketFolder
-from adindex.core.s3.watch import Watch
+from adindex.core.s3.watch import shared_watch
 from adindex.core.store import CorruptManifestError, Store, decode_manifest
 from adindex.core.store_files import MEND, describe_damage, file_name, manifest_name
 from adindex.core.store_folder import Lock
@@ -27,7 +27,8 @@ class S3Store(Store):
         self._bucket = Bucket(config.store)
         self.folder = BucketFolder(self._bucket, self.local)
         self._cache = Cache(self._bucket, self.local)
-        self._watch = Watch(self._bucket)
+        self._watch = shared_watch(self._bucket, self.local.root)
+        self.remembered = self._watch.remembered
         self._uploaded: set[str] = set()
 
     def current_version(self) -> int | None:

@@ -1,10 +1,12 @@
 """Keeps the current manifest at hand, so that those who poll for it never wait for S3."""
 
+import os
 import threading
 import time
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from adindex.core.errors import UnavailableError
 from adindex.core.s3.bucket import Bucket
@@ -25,6 +27,7 @@ class Watch:
 
     def __init__(self, bucket: Bucket) -> None:
         self.problem: str | None = None
+        self.remembered: dict[str, bytes] = {}
         self._bucket = bucket
         self._seen: Sighting | None = None
         self._listed_at = 0.0
@@ -70,6 +73,14 @@ class Watch:
         if version or self._seen:
             self._seen, self._listed_at = seen, started
         return seen
+
+
+_watches: weakref.WeakValueDictionary[tuple[int, Path], Watch] = weakref.WeakValueDictionary()
+
+
+def shared_watch(bucket: Bucket, local: Path) -> Watch:
+    """A process polls once, and a part of it that starts during an outage knows what the others know."""
+    return _watches.setdefault((os.getpid(), local), Watch(bucket))
 
 
 def _poll(look: "weakref.WeakMethod[Callable[[], None]]") -> None:
