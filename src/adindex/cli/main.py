@@ -1,6 +1,10 @@
 """The `adindex` command."""
 
+import gc
 import importlib
+import os
+import logging
+import os
 import pkgutil
 import resource
 import sys
@@ -9,6 +13,7 @@ from contextlib import suppress
 import typer
 
 from adindex.cli import commands
+from adindex.cli.options import ConfigOption
 from adindex.cli.output import printable
 from adindex.cli.supervisor import end_with_supervisor
 from adindex.core.errors import AdindexError
@@ -18,6 +23,7 @@ from adindex.core.logs import without_secrets
 def make_app() -> typer.Typer:
     app = typer.Typer(
         help="A real-time ad index. Start with `adindex demo`.",
+        callback=_before_any_command,
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
@@ -28,15 +34,30 @@ def make_app() -> typer.Typer:
     return app
 
 
+def _before_any_command(config: ConfigOption = None) -> None:
+    if config:
+        os.environ["ADINDEX_CONFIG"] = str(config.absolute())
+    # With no logs set up, Python would print the follower's warning above the error that says the same.
+    logging.getLogger("adindex.serving.follower").addHandler(logging.NullHandler())
+
+
 def main() -> None:
     end_with_supervisor()
     _allow_many_files()
+    _spare_idle_work()
     try:
         make_app()(prog_name="adindex")
     except (AdindexError, OSError) as error:
         message = "\n".join(map(printable, without_secrets(str(error)).splitlines()))
         print(f"adindex: {message}", file=sys.stderr)
         sys.exit(1)
+
+
+def _spare_idle_work() -> None:
+    # Nothing here multiplies matrices, and OpenBLAS's threads would spin as NumPy loads.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Builds make millions of small objects and hardly any cycles.
+    gc.set_threshold(50_000)
 
 
 def _allow_many_files() -> None:
