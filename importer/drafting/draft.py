@@ -23,15 +23,15 @@ class Draft:
     """What has to be done before a build can work."""
 
 
-def draft_config(path: str, target: Path, *, encoding: str = "utf-8", tls_ca: Path | None = None) -> Draft:
+def draft_config(path: str, target: Path, *, encoding: str = "utf-8", ca_file: Path | None = None) -> Draft:
     """Drafts `target` from a folder or a MySQL URL. It never overwrites, and holds no password."""
     target = target.absolute()
     if target.exists():
         raise InputError(f"{target} exists already. Move it away, or name another file with --config.")
     mysql, todo = {}, []
     if "://" in path:
-        survey = survey_database(path, str(tls_ca) if tls_ca else None)
-        mysql = {"url": _without_password(path)} | ({"tls_ca": str(tls_ca.absolute())} if tls_ca else {})
+        survey = survey_database(path, str(ca_file) if ca_file else None)
+        mysql = {"url": _without_password(path)} | ({"ca_file": str(ca_file.absolute())} if ca_file else {})
         if mysql["url"] != path:
             todo.append("Export MYSQL_PASSWORD, percent-encoded as in a URL. The file does not hold it.")
     else:

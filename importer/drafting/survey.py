@@ -44,10 +44,10 @@ class Survey:
     """Why, by name."""
 
 
-def survey_database(url: str, tls_ca: str | None) -> Survey:
+def survey_database(url: str, ca_file: str | None) -> Survey:
     tables = [
         SourceTable(table.name, "mysql", table.sample.to_pydict(), table.primary_key, table.references)
-        for table in describe_tables(url, tls_ca)
+        for table in describe_tables(url, ca_file)
     ]
     return Survey(tables, {})
 

@@ -20,7 +20,7 @@ Connection: TypeAlias = "pymysql.Connection[pymysql.cursors.Cursor]"
 _ENCODERS_ONLY: dict[Any, Any] = pymysql.converters.encoders
 _GRANT = "Grant the account SELECT on the tables, and RELOAD, REPLICATION SLAVE, REPLICATION CLIENT ON *.*."
 _ACCOUNT = "Check the user and password in the MySQL URL, and the hosts from which that account may connect."
-_TLS = 'Set `tls_ca` in [mysql] to the CA that signed the server\'s certificate, or `tls = "off"` for no TLS.'
+_TLS = 'Set `ca_file` in [mysql] to the CA of the server\'s certificate, or `tls = "off"` for no TLS.'
 _REMEDIES = {
     ER.ACCESS_DENIED_ERROR: _ACCOUNT,
     ER.HOST_NOT_PRIVILEGED: _ACCOUNT,
@@ -35,7 +35,7 @@ def mysql_settings(config: Config) -> MysqlSettings:
     """[mysql], with its paths made absolute."""
     if config.mysql is None:
         raise InputError(f'{config.file} names no MySQL server. Add [mysql] with url = "mysql://...".')
-    paths = {key: getattr(config.mysql, key) for key in ("tls_ca", "tls_cert", "tls_key")}
+    paths = {key: getattr(config.mysql, key) for key in ("ca_file", "cert_file", "key_file")}
     absolute = {key: str(config.folder / path) for key, path in paths.items() if path}
     return msgspec.structs.replace(config.mysql, **absolute)
 
@@ -86,16 +86,16 @@ def binlog_status(connection: Connection) -> tuple[Any, ...]:
 
 
 def _tls_context(settings: MysqlSettings) -> ssl.SSLContext | None:
-    unset = not (settings.tls or settings.tls_ca or settings.tls_cert)
+    unset = not (settings.tls or settings.ca_file or settings.cert_file)
     if settings.tls == "off" or (unset and _is_loopback(urlsplit(settings.url).hostname or "")):
         return None
     try:
-        context = ssl.create_default_context(cafile=settings.tls_ca)
-        if settings.tls_cert:
-            context.load_cert_chain(settings.tls_cert, settings.tls_key)
+        context = ssl.create_default_context(cafile=settings.ca_file)
+        if settings.cert_file:
+            context.load_cert_chain(settings.cert_file, settings.key_file)
     except OSError as error:
         raise InputError(
-            f"Cannot use `tls_ca`, `tls_cert` or `tls_key` in [mysql]: {error.strerror}. Name PEM files."
+            f"Cannot use `ca_file`, `cert_file` or `key_file` in [mysql]: {error.strerror}. Name PEM files."
         ) from None
     # The certificates that MySQL makes for itself fail the strict checks of Python 3.13.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT

@@ -25,10 +25,10 @@ class TableDescription:
     sample: pa.Table
 
 
-def describe_tables(url: str, tls_ca: str | None = None) -> list[TableDescription]:
+def describe_tables(url: str, ca_file: str | None = None) -> list[TableDescription]:
     """The tables of the URL's database. Views are left out, since no binlog reports their changes."""
     try:
-        settings = MysqlSettings(url=url, tls_ca=tls_ca)
+        settings = MysqlSettings(url=url, ca_file=ca_file)
     except ValueError as error:
         raise InputError(str(error)) from None
     if settings.database is None:

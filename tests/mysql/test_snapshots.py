@@ -125,12 +125,12 @@ def test_tls_carries_snapshot_and_binlog_and_refuses_another_authority(mariadb, 
     options = (f"--ssl-cert={ours}", f"--ssl-key={ours}", "--require-secure-transport=ON")
     with MysqlServer(tmp_path / "server", *options) as server:
         site = Site(server, tmp_path)
-        site.configure(more='tls_ca = "ours.pem"')
+        site.configure(more='ca_file = "ours.pem"')
         site.build()
         site.sql("UPDATE keywords SET bid = 5 WHERE id = 1")
         site.read_binlog()
         assert site.bids() == {1: 5, 2: 2}
 
-        site.configure(more='tls_ca = "theirs.pem"')
-        with pytest.raises(InputError, match="Set `tls_ca`"):
+        site.configure(more='ca_file = "theirs.pem"')
+        with pytest.raises(InputError, match="Set `ca_file`"):
             site.build()

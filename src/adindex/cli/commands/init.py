@@ -14,7 +14,7 @@ def init(
         Path, typer.Option("--config", "-c", envvar="ADINDEX_CONFIG", help="The file to write.")
     ] = Path("adindex.toml"),
     encoding: Annotated[str, typer.Option(help="The encoding of text files.")] = "utf-8",
-    tls_ca: Annotated[
+    ca_file: Annotated[
         Path | None, typer.Option(help="The CA that signed the MySQL server's certificate.")
     ] = None,
 ) -> None:
@@ -28,7 +28,7 @@ def init(
     """
     from adindex.importer.drafting import draft_config
 
-    draft = draft_config(path, config, encoding=encoding, tls_ca=tls_ca)
+    draft = draft_config(path, config, encoding=encoding, ca_file=ca_file)
     print(f"Wrote {printable(config)}.\n")
     print_table(("Table", "Source"), draft.mapped)
     if draft.unmapped:

@@ -3,23 +3,20 @@
 from typing import Literal
 from urllib.parse import unquote, urlsplit
 
-from adindex.core.config.section import Section
+from adindex.core.config.streams import TlsFiles
 
 _URL_FORM = (
     "Write it as mysql://user:password@host:3306/database, with any of / ? # [ ] % in the password "
-    "percent-encoded, and TLS in the `tls` settings."
+    "percent-encoded, and TLS as `tls` and `ca_file` beside it."
 )
 
 
-class MysqlSettings(Section, frozen=True, kw_only=True):
+class MysqlSettings(TlsFiles, frozen=True, kw_only=True):
     url: str
     binlog: bool | None = None
     """Whether `up` reads the binlog. By default it does, unless [kafka] lists a connector's topics."""
     tls: Literal["verify", "verify_ca", "unverified", "off"] | None = None
-    """By default "verify", save on a loopback address with no `tls_ca`, which takes what is offered."""
-    tls_ca: str | None = None
-    tls_cert: str | None = None
-    tls_key: str | None = None
+    """By default "verify", save on a loopback address with no `ca_file`, which takes what is offered."""
 
     def __post_init__(self) -> None:
         try:
@@ -30,8 +27,8 @@ class MysqlSettings(Section, frozen=True, kw_only=True):
         # The message leaves the URL out, because it holds a password.
         if not sound or parts.query or parts.fragment or "@" in parts.path:
             raise ValueError(f"`url` is not a MySQL URL. {_URL_FORM}")
-        if self.tls_key and not self.tls_cert:
-            raise ValueError("`tls_key` needs `tls_cert`. Set both, or neither.")
+        if self.key_file and not self.cert_file:
+            raise ValueError("`key_file` needs `cert_file`. Set both, or neither.")
 
     @property
     def database(self) -> str | None:
