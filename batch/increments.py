@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -21,6 +22,8 @@ SCHEMA = pa.schema(
 MAX_EVENTS = 100_000
 """In one file, which is read and mapped whole."""
 _MAX_SMALL_FILES = 8
+_MAX_BRACKETS = 200
+_QUOTE = ord('"')
 
 _encode_event = msgspec.json.Encoder().encode
 _decode_events = msgspec.json.Decoder(list[Event]).decode
@@ -53,7 +56,13 @@ def read_increment(path: Path) -> pa.Table:
 
 
 def events_in(contents: pa.Table) -> list[Event]:
-    return _decode_events(f"[{','.join(contents['event'].to_pylist())}]")
+    events = _decode_events(f"[{','.join(contents['event'].to_pylist())}]")
+    for event in events:
+        if memoryview(event.after)[0] == _QUOTE:
+            event.before, event.after = (
+                msgspec.Raw(msgspec.json.decode(row, type=bytes)) for row in (event.before, event.after)
+            )
+    return events
 
 
 def combine(reaches: Sequence[Reach]) -> Reach:
@@ -89,5 +98,18 @@ def _tabulate(source: Source, logged: list[tuple[int, int, Event]]) -> tuple[pa.
     for event in events:
         if place := event.position:
             offsets[place.server_id] = max(place.offset, offsets.get(place.server_id, 0))
-    contents = pa.table([positions, turns, times, list(map(_encode_event, events))], schema=SCHEMA)
+    contents = pa.table([positions, turns, times, list(map(_as_json, events))], schema=SCHEMA)
     return contents, Reach(*source, positions[-1], max(times), offsets)
+
+
+def _as_json(event: Event) -> str:
+    """Rows that are not UTF-8, or may be nested too deeply to read back, go as base64 strings.
+
+    The log keeps a source's bytes as they came, and one such row would stop every later merge or build.
+    """
+    encoded = _encode_event(event)
+    if encoded.count(b"[") + encoded.count(b"{") <= _MAX_BRACKETS:
+        with suppress(UnicodeDecodeError):
+            return encoded.decode()
+    before, after = (msgspec.Raw(msgspec.json.encode(bytes(row))) for row in (event.before, event.after))
+    return _encode_event(msgspec.structs.replace(event, before=before, after=after)).decode()

@@ -4,6 +4,7 @@ import msgspec
 import pytest
 
 import adindex
+from adindex.batch.increments import events_in, read_increment
 from adindex.batch.merge import merge
 from adindex.batch.rollback import rollback
 from adindex.batch.status import versions
@@ -157,3 +158,15 @@ def test_a_new_store_does_not_inherit_the_log_of_a_deleted_one(shop):
     shutil.rmtree(shop.config.store_path / "versions")
     assert shop.build().cut.mark.position == 0
     assert shop.bids()["1"] == 1_000_000
+
+
+@pytest.mark.parametrize("value", [b'"\xff"', b"[" * 20_000 + b"]" * 20_000], ids=["not UTF-8", "deep"])
+def test_a_row_that_cannot_be_read_stops_no_merge_or_rebuild(shop, value):
+    shop.build()
+    junk = Event(None, "keywords", NO_ROW, msgspec.Raw(b'{"id": 9, "note": %b}' % value), now())
+    shop.log([junk])
+    shop.change("keywords", keyword(1, 5))
+    [increment] = merge(shop.config).history.increments
+    assert events_in(read_increment(shop.store.path(increment.file)))[0] == junk
+    shop.build()
+    assert shop.bids()["1"] == 5
