@@ -8,7 +8,7 @@ from adindex.core.events import Gap
 from adindex.core.manifest import Cursors, Cut, Manifest, Mark
 from adindex.core.times import DAY, now
 from adindex.speed.batches import Batch, decode_batch
-from adindex.speed.freshness import complete_at
+from adindex.speed.freshness import complete_at, is_refilled
 from adindex.speed.view import Entry, View, ViewState
 from adindex.speed.views import is_full
 
@@ -40,12 +40,13 @@ def read_tail(config: Config, view: View, after: Cut) -> Tail:
     reads = list(read_to_head(view, after.mark))
     state = reads[-1][1]
     complete = max(complete_at(state, config, read_at) or 0, after.complete_at, 0)
+    refilled = complete >= state.reset_at or is_refilled(state, config, read_at)
     return Tail(
         batches={entry.mark.position: decode_batch(entry.batch) for entries, _ in reads for entry in entries},
         cut=Cut(state.head, state.cursors, complete, state.checkpoint),
         ignored=view.ignored(),
         # A full view refills no further until it is merged, so waiting for it would never end.
-        is_refilling=complete < state.reset_at and not is_full(config, view.backlog(after.mark)),
+        is_refilling=not refilled and not is_full(config, view.backlog(after.mark)),
     )
 
 

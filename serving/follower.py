@@ -24,6 +24,10 @@ _POLL_SECONDS = 0.05
 _RETRY_SECONDS = 0.25
 _RETRY_DAMAGED_SECONDS = 2.0
 _OUTGOING_SECONDS = 60
+_REFILLING = (
+    "The view was lost and is being refilled. If this lasts, check that `adindex stream` is running, "
+    "or without Kafka `adindex binlog`."
+)
 
 
 class Follower:
@@ -111,7 +115,8 @@ class Follower:
         if failure := self._failure:
             return str(failure)
         tails = [tail for tail in (self._next, self._served) if tail]
-        return next((tail.problem for tail in tails if tail.problem), self._store.polling_problem())
+        problems = [tail.problem or (_REFILLING if tail.replica.awaits_refill else None) for tail in tails]
+        return next(filter(None, problems), self._store.polling_problem())
 
     def _run(self) -> None:
         while not self._stopping.is_set():

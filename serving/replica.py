@@ -19,7 +19,7 @@ from adindex.serving.overlay import OverlayRows
 from adindex.serving.shard_set import ShardSet
 from adindex.serving.verdict import Findings, absent, conclude
 from adindex.speed.batches import Batch, changes_of, decode_batch
-from adindex.speed.freshness import complete_at
+from adindex.speed.freshness import complete_at, is_refilled
 from adindex.speed.view import View
 
 _ENTRIES_AT_ONCE = 2_000
@@ -35,8 +35,9 @@ class Replica:
         self.manifest = manifest
         self.mark = manifest.cut.mark
         self.cursors = manifest.cut.cursors
-        self.complete_at = manifest.cut.complete_at or manifest.created_at
+        self.complete_at = manifest.cut.complete_at or _oldest_as_of(manifest)
         self.caught_up = False
+        self.awaits_refill = False
         self.intact = True
         """False once an edit has failed halfway, after which the index must not answer."""
         self.changes = 0
@@ -91,7 +92,8 @@ class Replica:
             known = complete_at(state, self._config, read_at) or 0
             self.complete_at = max(self.complete_at, known) if self.caught_up else known or self.complete_at
             # A view that is still being refilled may lack a pause that was served before it was lost.
-            self.caught_up |= known >= state.reset_at
+            self.caught_up |= is_refilled(state, self._config, read_at)
+            self.awaits_refill = not self.caught_up
 
     def _answer(self, lookup: Lookup, at: int) -> Answer:
         if not self.intact:
@@ -123,6 +125,12 @@ class Replica:
             feed: place for batch in batches for feed, place in batch.cursors.items()
         }
         self.changes += sum(batch.size for batch in batches)
+
+
+def _oldest_as_of(manifest: Manifest) -> int:
+    """Until every feed has caught up once, a version is only as fresh as its snapshots."""
+    times = (cutoff.as_of for cutoffs in manifest.cutoffs.values() for cutoff in cutoffs)
+    return min(filter(None, times), default=manifest.created_at)
 
 
 def _in_steps(batches: list[Batch]) -> Iterator[list[Batch]]:

@@ -1,3 +1,4 @@
+import shutil
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +9,7 @@ import adindex
 from adindex.batch.build import build
 from adindex.batch.merge import merge
 from adindex.core.store import Store
+from adindex.core.times import HOUR, MILLISECOND, now
 from adindex.serving.follower import Follower
 from adindex.serving.messages import Lookup
 from adindex.serving.searcher import Searcher
@@ -101,3 +103,18 @@ def test_opening_with_no_version_names_the_remedy(tmp_path):
     config = write_snapshots(tmp_path, {"campaigns": [], "ad_groups": [], "ads": []})
     with pytest.raises(adindex.UnavailableError, match="adindex build"):
         adindex.open(config.file)
+
+
+def test_a_feed_that_has_never_run_shows_in_the_lag_and_a_lost_view_says_what_it_waits_for(tmp_path):
+    tables = {"campaigns": [], "ad_groups": [], "ads": []}
+    config = write_snapshots(tmp_path, tables, '[kafka]\nbrokers = "127.0.0.1:1"')
+    build(config, as_of=now() - 3 * HOUR)
+    with adindex.open(config.file) as index:
+        assert index.lookup().lag_ms >= 3 * HOUR // MILLISECOND
+
+    shutil.rmtree(config.store_path / "view")
+    follower = Follower(config)
+    follower.start()
+    wait_for(lambda: "adindex stream" in (follower.health().problem or ""))
+    assert not follower.ready
+    follower.stop()

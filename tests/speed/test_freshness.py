@@ -2,7 +2,7 @@ import pytest
 
 from adindex.core.manifest import Mark
 from adindex.speed.feeds import OWN_TOPIC
-from adindex.speed.freshness import complete_at
+from adindex.speed.freshness import complete_at, is_refilled
 from adindex.speed.view import ViewState
 from tests.speed.shop import configure
 
@@ -32,3 +32,20 @@ PARTITIONS = {OWN_TOPIC: ["own"], "t": ["t0", "t1"]}
 def test_the_view_is_as_fresh_as_its_stalest_feed(tmp_path, settings, times, expected):
     state = ViewState(Mark(0, "n"), {}, times, 0, PARTITIONS)
     assert complete_at(state, configure(tmp_path, settings), NOW) == expected
+
+
+@pytest.mark.parametrize(
+    ("settings", "times", "expected"),
+    [
+        pytest.param(MYSQL + KAFKA, {"own": 9}, True, id="the database is down"),
+        pytest.param(CONNECTOR, {"own": 9, "t0": 8, "t1": 6, "heartbeat:t": 2}, True, id="a dead connector"),
+        pytest.param(CONNECTOR, {"own": 9, "t0": 8, "t1": 4}, False, id="a partition is behind"),
+        pytest.param(CONNECTOR, {"own": 9, "t0": 8}, False, id="a partition that nobody has read"),
+        pytest.param(KAFKA + 'topics = ["new"]', {"own": 9}, False, id="a topic that no worker knows"),
+        pytest.param(MYSQL, {"binlog": 4}, False, id="without Kafka the binlog refills it"),
+        pytest.param("", {}, True, id="nothing can refill it"),
+    ],
+)
+def test_a_lost_view_waits_only_for_what_refills_it(tmp_path, settings, times, expected):
+    state = ViewState(Mark(0, "n"), {}, times, 5, PARTITIONS)
+    assert is_refilled(state, configure(tmp_path, settings), NOW) == expected
