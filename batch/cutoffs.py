@@ -130,6 +130,13 @@ def ignored_as_gaps(ignored: dict[str, int]) -> list[Gap]:
     return gaps
 
 
+def ignored_since(manifest: Manifest, ignored: dict[str, int]) -> list[Gap]:
+    """The changes that a version reads, and that writers ignored after its cut, under another mapping."""
+    known = manifest.history.ignored
+    later = {name: time for name, time in ignored.items() if time > known.get(name, -1)}
+    return open_gaps(ignored_as_gaps(later), manifest.mapping, manifest.cutoffs)
+
+
 def _blocks(mapping: Mapping, cutoffs: Cutoffs) -> Iterator[tuple[str, Block, Cutoff]]:
     for table, blocks in mapping.tables.items():
         for mapped, cutoff in zip(blocks, cutoffs[table], strict=True):

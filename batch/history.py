@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from adindex.batch import increments
-from adindex.batch.cutoffs import latest_gaps
+from adindex.batch.cutoffs import ignored_since, latest_gaps
 from adindex.batch.increments import Source, combine, source_of
 from adindex.batch.retention import count_expired
 from adindex.batch.tail import Tail
@@ -25,10 +25,12 @@ from adindex.speed.batches import Changes, changes_of, map_events
 _ORDER = ["log_position", "turn"]
 
 
-def with_news_of(tail: Tail, history: History) -> History:
-    """Adds what a tail tells besides its events."""
+def with_news_of(tail: Tail, manifest: Manifest | None) -> History:
+    """A version's history, with what its tail tells besides its events."""
+    history = manifest.history if manifest else History()
+    missed = ignored_since(manifest, tail.ignored) if manifest else []
     ignored = {name: max(time, history.ignored.get(name, time)) for name, time in tail.ignored.items()}
-    gaps = latest_gaps([*history.gaps, *tail.gaps])
+    gaps = latest_gaps([*history.gaps, *tail.gaps, *missed])
     return msgspec.structs.replace(history, gaps=gaps, ignored=history.ignored | ignored)
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import msgspec
 
 from adindex.batch.census import measure
-from adindex.batch.cutoffs import ignored_as_gaps, latest_gaps, open_gaps
+from adindex.batch.cutoffs import ignored_since, latest_gaps
 from adindex.batch.draft import Draft
 from adindex.batch.engine import open_engine
 from adindex.batch.lease import take_lease
@@ -61,8 +61,7 @@ def _as_seen_from(target: Manifest, latest: Latest) -> Latest:
                 "back to it would undo them. Choose a later version, or build from a good snapshot."
             )
     # The older mapping may read a table whose changes were ignored under a newer one.
-    since = {name: time for name, time in history.ignored.items() if target.history.ignored.get(name) != time}
-    missed = open_gaps(ignored_as_gaps(since), target.mapping, target.cutoffs)
+    missed = ignored_since(target, history.ignored)
     return replace(
         latest, history=msgspec.structs.replace(history, gaps=latest_gaps([*history.gaps, *missed]))
     )

@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from adindex.batch.cutoffs import how_to_close, latest_gaps, open_gaps
+from adindex.batch.cutoffs import how_to_close, ignored_since, latest_gaps, open_gaps
 from adindex.batch.jobs import Jobs
 from adindex.batch.tail import read_to_head
 from adindex.core.config.settings import Config
@@ -189,6 +189,7 @@ def _read_beyond(config: Config, view: View, manifest: Manifest) -> tuple[ViewSt
     for entries, state in read_to_head(view, mark):  # noqa: B007
         gaps = latest_gaps([*gaps, *(gap for entry in entries for gap in decode_batch(entry.batch).gaps)])
     _scans[config.file] = _Scan(cut, state.head, gaps)
+    gaps = [*gaps, *ignored_since(manifest, view.ignored())]
     complete = complete_at(state, config, read_at)
     lag_ms = None if complete is None else (read_at - complete) // MILLISECOND
     topics = config.kafka.topics if config.kafka else []

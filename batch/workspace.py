@@ -118,9 +118,7 @@ class Workspace:
         else:
             raise no_version()
         tail = read_tail(self.config, self.view, manifest.cut if manifest else _FIRST_CUT)
-        return Latest(
-            version, manifest, tail, with_news_of(tail, manifest.history if manifest else History())
-        )
+        return Latest(version, manifest, tail, with_news_of(tail, manifest))
 
     def _start_view(self) -> None:
         """Nothing is written before the first version, so any log found here is a deleted store's."""

@@ -1,4 +1,6 @@
+import json
 import shutil
+from contextlib import closing
 
 import msgspec
 import pytest
@@ -11,6 +13,7 @@ from adindex.core.errors import RefusedError
 from adindex.core.events import NO_ROW, Event, Gap, Position
 from adindex.core.manifest import Cutoff
 from adindex.core.times import HOUR, MINUTE, SECOND, now
+from adindex.speed.inbox import Inbox
 from tests.batch.conftest import keyword
 
 
@@ -93,3 +96,21 @@ def test_a_lost_local_view_is_a_gap_and_merges_go_on(shop):
     shop.change("keywords", keyword(2, 6))
     assert merge(shop.config).gaps
     assert shop.bids()["2"] == 6
+
+
+def test_a_change_that_was_ignored_while_its_new_table_was_being_built_is_a_gap(shop):
+    shop.build()
+    hold = {"op": "c", "source": {"table": "holds"}, "after": {"id": 2, "ad_id": 1}}
+    with closing(Inbox(shop.config)) as server_with_old_configuration:
+
+        def hold_before_publishing(stage, done, total):
+            if (stage, done) == ("publish", 1):
+                assert server_with_old_configuration.submit(json.dumps(hold).encode(), "debezium").ignored
+
+        shop.snapshot("holds", [{"id": 1, "ad_id": 7}])
+        shop.build(as_of=minutes_ago(1), progress=hold_before_publishing)
+    assert [gap.table for gap in status(shop.config).gaps] == ["holds"]
+    shop.change("keywords", keyword(9))
+    assert merge(shop.config).gaps
+    assert [gap.table for gap in status(shop.config).gaps] == ["holds"]
+    assert not shop.build(as_of=now()).gaps
