@@ -14,9 +14,11 @@ Unsigned = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 
 _OPENING_BRACE = ord("{")
 _NOTED_CHARACTERS = 500
-_COMMENTS = re.compile(r"/\*.*?(?:\*/|\Z)|^\s*(?:--|#)[^\n]*", re.DOTALL | re.MULTILINE)
+_COMMENTS = re.compile(r"/\*.*?(?:\*/|\Z)|^[ \t]*(?:--|#)[^\n]*", re.DOTALL | re.MULTILINE)
 _NAME = r"(?:`(?:[^`]|``)+`|[\w$]+)"
 _TABLE = rf"(?:(?P<database>{_NAME})\s*\.\s*)?(?P<table>{_NAME})"
+# Statements about accounts, linked servers and federated tables hold passwords.
+_SECRET = re.compile(r"""(?i)\b(identified|password|connection)\b\s*(by|with|via|for|[=('"]).*""")
 _BY_STATEMENT = "was written by a statement"
 _UNLOGGED_ROWS = [
     (re.compile(pattern, re.IGNORECASE), reason)
@@ -52,10 +54,7 @@ class Message(msgspec.Struct):
                 where = names.get("database", database) if table else None
                 self.gaps.append(Gap(time, f"{table or 'a table'} {reason}", where, table, position))
                 return
-        # Statements about accounts hold passwords.
-        self.notes.append(
-            re.sub(r"(?i)\b(identified|password)\b\s*(by|with|via|for|=|\().*", r"\1 …", statement)
-        )
+        self.notes.append(_SECRET.sub(r"\1 …", statement))
 
 
 def is_row(image: msgspec.Raw) -> bool:

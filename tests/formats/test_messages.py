@@ -85,9 +85,16 @@ def test_control_messages_change_no_row():
     assert parse({"type": "bootstrap-start", "table": "t", "data": {}}, "maxwell").events == []
 
 
-def test_a_note_holds_no_password():
-    (note,) = parse({"type": "QUERY", "sql": "CREATE USER u IDENTIFIED BY 'secret'"}, "canal").notes
-    assert note == "CREATE USER u IDENTIFIED …"
+@pytest.mark.parametrize(
+    ("kept", "rest"),
+    [
+        ("CREATE USER u IDENTIFIED", " BY 'secret'"),
+        ("CREATE SERVER s FOREIGN DATA WRAPPER mysql OPTIONS (PASSWORD", " 'secret')"),
+        ("CREATE TABLE t (id INT) ENGINE=FEDERATED CONNECTION", "='mysql://u:secret@db/ads/t'"),
+    ],
+)
+def test_a_note_holds_no_password(kept, rest):
+    assert parse({"type": "QUERY", "sql": kept + rest}, "canal").notes == [f"{kept} …"]
 
 
 @pytest.mark.parametrize(
