@@ -63,7 +63,11 @@ def add_report_routes(router: Router, parts: Parts) -> None:
     @router.get("/v1/status", Operation("Reports", Right.LOOKUP, Status))
     async def get_status() -> Response:
         """The current version, the view, gaps and problems. Times are microseconds since 1970."""
-        return json_response(await parts.statuses.run(lambda: status(config)))
+        found, health = await parts.statuses.run(lambda: status(config)), parts.follower.health()
+        # Only a server finds out that it cannot load the current version.
+        if found.kind and health.problem and health.problem not in found.problems:
+            found = msgspec.structs.replace(found, problems=[*found.problems, health.problem])
+        return json_response(found)
 
     @router.get("/v1/versions", Operation("Reports", Right.LOOKUP, list[VersionSummary]))
     async def get_versions() -> Response:

@@ -9,7 +9,12 @@ from pathlib import Path
 
 import httpx
 import pytest
+from msgspec.structs import replace
 
+from adindex.batch.build import build
+from adindex.core.config.loading import load_config
+from adindex.core.manifest import StoredFile
+from adindex.core.store import Store
 from adindex.stack.server import free_port
 from tests.api.conftest import scrape
 from tests.servers import ADINDEX, Server, environment, eventually, keyword_event, write_shop
@@ -98,3 +103,21 @@ def test_lookups_health_and_metrics_go_on_while_kafka_and_redis_hang(tmp_path, k
             for frozen in (kafka, redis):
                 os.kill(frozen.pid, signal.SIGCONT)
         assert server.lookup(query="during", after=changes[-1].result())["ads"]
+
+
+def test_the_status_says_that_the_server_cannot_load_the_current_version(tmp_path):
+    config = load_config(write_shop(tmp_path) / "adindex.toml")
+    store, first = Store(config), build(config)
+    with Server(tmp_path, "serve") as running:
+        running.wait_until_ready()
+        assert running.http.get("/v1/status").json()["problems"] == []
+        index = [first.index[0] | {"ads": StoredFile("0" * 64, 1)}]
+        with pytest.MonkeyPatch.context() as patch:
+            publish = Store.publish
+            patch.setattr(
+                Store, "publish", lambda self, made, files: publish(self, replace(made, index=index), files)
+            )
+            build(config)
+        [problem] = eventually(lambda: running.http.get("/v1/status").json()["problems"])
+        assert "0" * 64 in problem
+        assert (running.http.post("/v1/lookup", json={}).json()["version"], store.current_version()) == (1, 2)
