@@ -120,11 +120,13 @@ class _Compiler:
         elif name in ("greatest", "least"):
             unknown: dict[Use | None, Use] = {None: "number", "text": "number", "time": "wall"}
             self._settle(arguments(node), unknown.get(wanted, wanted or "number"))
+            self._align_scales(arguments(node))
         elif branches := _branches(node):
             for condition in children(node):
                 if not any(condition is branch for branch in branches):
                     self.rewrite(condition, "flag")
             self._rewrite_branches(branches, wanted)
+            self._align_scales(branches)
         elif kind.startswith("COMPARE_"):
             self._rewrite_comparison(list(children(node)), kind.removeprefix("COMPARE_") in _EQUALITIES)
         elif node["class"] == "CONJUNCTION" or kind == "OPERATOR_NOT":
@@ -141,6 +143,8 @@ class _Compiler:
             self._parameters = outer
         elif name:
             self._rewrite_call(name, arguments(node), wanted)
+            if name == "list_value":
+                self._align_scales(arguments(node))
         else:
             self._rewrite_all(list(children(node)), None)
 
@@ -209,6 +213,15 @@ class _Compiler:
             if literal_kind(node) is None and self._use_of(node) == "text":
                 cast = cast_for("number" if self._exact else "real", "x", self._scale)
                 become(node, self._sql.template(cast, x=node))
+
+    def _align_scales(self, nodes: list[Node]) -> None:
+        """To give decimals of 38 digits one type, DuckDB would round them all to the fewest places."""
+        typed = [(node, self._type_name(node)) for node in nodes if literal_kind(node) != "STRING"]
+        decimals = [(node, type_named(name).scale) for node, name in typed if name.startswith("DECIMAL")]
+        most = max((scale for _, scale in decimals), default=0)
+        for node, scale in decimals:
+            if scale < most:
+                become(node, self._sql.template(f"CAST(x AS DECIMAL(38,{most}))", x=node))
 
     def _settle(self, nodes: list[Node], otherwise: Use) -> None:
         open_nodes, use = self._rewrite_closed(nodes)

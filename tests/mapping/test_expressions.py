@@ -62,6 +62,24 @@ def test_text_is_read_as_the_expression_uses_it(expression, row, expected):
     assert computed(expression, row) == expected
 
 
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "coalesce(fine, cents)",
+        "coalesce(text, cents)",
+        "coalesce(null_cents, 1.2549)",
+        "case when cents > 0 then fine else whole end",
+        "greatest(cents, fine)",
+        "[cents, fine][2]",
+    ],
+)
+def test_a_price_keeps_its_places_beside_one_that_has_fewer(expression):
+    row = {"fine": "1.2549", "text": "1.2549", "cents": "1.25", "null_cents": None, "whole": 1}
+    schema = {"fine": "DECIMAL(10,4)", "text": "VARCHAR", "whole": "DECIMAL(38,0)"}
+    schema |= dict.fromkeys(["cents", "null_cents"], "DECIMAL(10,2)")
+    assert computed(f"({expression}) * 1000000", row, schema) == 1_254_900
+
+
 def test_a_nested_column_has_its_fields():
     assert (
         computed("geo.cities[2]", {"geo": {"cities": ["a", "b"]}}, {"geo": "STRUCT(cities VARCHAR[])"}) == "b"
