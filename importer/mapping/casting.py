@@ -12,12 +12,14 @@ import pyarrow as pa
 from adindex.core.errors import InputError
 from adindex.importer.mapping.columns import Column, only_matching, read_column
 from adindex.importer.mapping.scalars import (
+    TRUSTED_DIGITS_OF_A_DOUBLE,
     as_datetime,
     narrowed,
     number_text,
     read_flag,
     read_moment,
     read_number,
+    without_noise,
 )
 from adindex.importer.mapping.source_types import SourceType
 
@@ -63,12 +65,19 @@ def _cast_exact(text: str, target: SourceType) -> str | None:
     if number is None:
         return None
     spelled = number_text(number)
-    if len(spelled.partition(".")[2]) > target.scale:
+    # A double such as 3.3000000000000003 is 3.3, so long as rounding stays well clear of the type's places.
+    if _places(spelled) > target.scale and number.adjusted() + target.scale < TRUSTED_DIGITS_OF_A_DOUBLE - 3:
+        spelled = number_text(without_noise(number))
+    if _places(spelled) > target.scale:
         what = f"has more than {target.scale} decimals" if target.scale else "is not a whole number"
         raise InputError(f"{what}; {_WIDER}")
     if not target.declared and re.match(r"\s*0\d", text):
         raise InputError('has leading zeros, which a number would lose; declare it as "text" in `types`')
     return spelled
+
+
+def _places(spelled: str) -> int:
+    return len(spelled.partition(".")[2])
 
 
 def _cast_binary_number(text: str, target: SourceType) -> str | None:

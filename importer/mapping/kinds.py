@@ -31,6 +31,7 @@ from adindex.importer.mapping.scalars import (
     read_flag,
     read_moment,
     read_number,
+    without_noise,
 )
 from adindex.importer.mapping.source_types import NUMBERS, TIMES, Family
 
@@ -43,7 +44,6 @@ JSON_KINDS: dict[str, Callable[[str], str | None]] = {
 
 _EXACT_BELOW = {"float": 2**24, "double": 2**53}
 _ROUNDED_BY_A_SPREADSHEET = re.compile(r"\d(?:[.,]\d+[eE]\+?|[eE]\+)\d\d")
-_TRUSTED_DIGITS_OF_A_DOUBLE = 15
 _SHORT_NUMBER = r"[0-9]{1,12}(?:\.[0-9]*)?"
 
 
@@ -122,8 +122,7 @@ def _read_money(text: str, family: Family) -> int | None:
     if number is None:
         return None
     if family == "double" and number != number.to_integral_value():
-        # The last digits are noise, which would turn a computed 2.5 into 2.4999999999999996.
-        number = Decimal(f"{number:.{_TRUSTED_DIGITS_OF_A_DOUBLE}g}")
+        number = without_noise(number)
     micros = int(EXACT.to_integral_value(number))
     if abs(micros) > MAX_MICROS:
         raise InputError(f"is more than {MAX_MICROS:,} micros; check its unit")
@@ -180,6 +179,8 @@ def _read_json(canonical: Callable[[str], str | None], family: Family, text: str
         return canonical(text)
     except InputError as error:
         raise InputError(f"cannot be used: {error}") from None
+    except RecursionError:
+        raise InputError("is nested too deeply") from None
 
 
 def _without_nulls(value: Any) -> Any:

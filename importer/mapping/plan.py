@@ -15,6 +15,7 @@ from adindex.core.times import read_zone
 from adindex.importer.mapping.compiling import Compiled, compile_expression
 from adindex.importer.mapping.names import find_column, folded
 from adindex.importer.mapping.source_types import (
+    NO_TYPE,
     TEXT,
     SourceType,
     declared_type,
@@ -120,12 +121,16 @@ class Plan:
         else:
             with self._setting("payload"):
                 formula = self._bare(name)
-        if formula.compiled or formula.result != TEXT or self.mapped.schema is not None:
+        if formula.compiled or formula.result != TEXT or self._has_stored_type(formula.reads[0]):
             return formula
-        # With no snapshot to give it a type, a value goes out as the event gave it.
+        # With no snapshot value to give it a type, a value goes out as the event gave it.
         source = replace(self.sources[formula.reads[0]], type=SourceType("any"))
         self.sources[f"{source.name}*"] = source
         return Formula(formula.text, (f"{source.name}*",), source.type)
+
+    def _has_stored_type(self, name: str) -> bool:
+        stored = {**(self.mapped.schema or {}), **(self.mapped.sniffed or {})}
+        return stored.get(name, NO_TYPE) != NO_TYPE
 
     def _formula(self, setting: str, text: str, wanted: Use) -> Formula:
         with self._setting(setting):

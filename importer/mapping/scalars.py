@@ -2,14 +2,15 @@
 
 import re
 from datetime import UTC, date, datetime, timedelta, timezone
-from decimal import ROUND_HALF_UP, Context, Decimal
+from decimal import MAX_EMAX, ROUND_HALF_UP, Context, Decimal
 
 import numpy as np
 
 from adindex.core.errors import InputError
 
-EXACT = Context(prec=1000, rounding=ROUND_HALF_UP)
+EXACT = Context(prec=1000, rounding=ROUND_HALF_UP, Emax=MAX_EMAX)
 NUMBER = re.compile(r"[+-]?(?:[0-9]{1,350}(?:\.[0-9]{0,350})?|\.[0-9]{1,350})(?:[eE][+-]?[0-3]?[0-9]{1,2})?")
+TRUSTED_DIGITS_OF_A_DOUBLE = 15
 
 COUNTED_TIME = 'is a number, not a time; declare its column in `types`, as "date" or "datetime(3)"'
 
@@ -43,6 +44,11 @@ def read_number(text: str) -> Decimal | None:
 def number_text(number: Decimal) -> str:
     """With no exponent and no needless zeros, so that each number has one spelling."""
     return format(number.normalize(EXACT), "f") if number else "0"
+
+
+def without_noise(number: Decimal) -> Decimal:
+    """A double's last digits are noise, which turns a computed 2.5 into 2.4999999999999996."""
+    return Decimal(f"{number:.{TRUSTED_DIGITS_OF_A_DOUBLE}g}")
 
 
 def narrowed(number: float) -> str:

@@ -48,6 +48,8 @@ class SourceType:
 
 
 TEXT = SourceType("text")
+NO_TYPE = '"NULL"'
+"""What DuckDB calls the type of a column that has no values to tell it by."""
 
 _FIXED = {
     "BOOLEAN": SourceType("flag", "BOOLEAN"),

@@ -21,6 +21,7 @@ from adindex.importer.sources.usage import Usage
 from adindex.importer.sql import identifier, literal
 
 _HEAD_LINES = 200
+_TITLE_LINES = 10
 _SPACES_ONLY = re.compile(r"\n[ \t\u00a0\u3000]+(?=\n|\Z)")
 
 
@@ -49,7 +50,7 @@ def convert_delimited(
     if head:
         head[0] = head[0].removeprefix("\ufeff")
     delimiter = settings.delimiter or ("\t" if tabs else _sniff_delimiter(head, copy, settings, connection))
-    names, header_end = (settings.header, 0) if settings.header else _read_header(head, delimiter, settings)
+    names, header_end = (settings.header, 0) if settings.header else _read_header(head, delimiter, usage)
     layout = Layout(delimiter, _column_names(names, usage), above + header_end)
 
     with copy.open("w", encoding="utf-8", newline="\n") as rows:
@@ -83,8 +84,12 @@ def _sniff_delimiter(head: list[str], sample: Path, settings: FileSettings, conn
     return delimiter if any(delimiter in line for line in head) else ","
 
 
-def _read_header(head: list[str], delimiter: str, settings: FileSettings) -> tuple[list[str], int]:
-    """The header and the line on which it ends. Titles fill at most half as many cells as the table does."""
+def _read_header(head: list[str], delimiter: str, usage: Usage) -> tuple[list[str], int]:
+    """The header and the line on which it ends. Titles fill at most half as many cells as the table does.
+
+    Over a narrow table a title with commas may fill more, so a line that names the id goes first.
+    """
+    settings = usage.block
     reader = csv.reader(
         head,
         delimiter=delimiter,
@@ -101,8 +106,12 @@ def _read_header(head: list[str], delimiter: str, settings: FileSettings) -> tup
     width = max((filled for _, _, filled in rows), default=0)
     if not width:
         raise InputError("it is empty. Export it again: even a table with no rows needs its header.")
-    least = 1 if settings.skip_rows is not None else width // 2 + 1
-    return next((cells, line) for cells, line, filled in rows if filled >= least)
+    if settings.skip_rows is not None:
+        return next((cells, line) for cells, line, filled in rows if filled)
+    for place, (cells, line, filled) in enumerate(rows[:_TITLE_LINES]):
+        if any(map(usage.gives_id, cells)) and filled > max(below for _, _, below in rows[place:]) // 2:
+            return cells, line
+    return next((cells, line) for cells, line, filled in rows if filled > width // 2)
 
 
 def _column_names(header: list[str], usage: Usage) -> list[str]:

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from adindex.core.errors import InputError
 from adindex.core.events import Position
 from adindex.importer.database import Connection
+from adindex.importer.mapping.source_types import NO_TYPE
 from adindex.importer.sources.usage import Usage
 from adindex.importer.sql import identifier, literal
 
@@ -115,7 +116,7 @@ def _check_columns_agree(parts: list[Part], schemas: list[dict[str, str]], usage
                 f'Export them alike, or set optional = ["{column}"] if null is right for those rows.'
             )
         families = {
-            _family(kind): f"{kind} in {origin}" for origin, kind in present.items() if kind != '"NULL"'
+            _family(kind): f"{kind} in {origin}" for origin, kind in present.items() if kind != NO_TYPE
         }
         if len(families) > 1:
             raise InputError(

@@ -4,6 +4,7 @@ DuckDB's own guess rests on a sample, and it reads 20 digits as a double and a l
 """
 
 from adindex.importer.database import Connection
+from adindex.importer.mapping.source_types import NO_TYPE
 from adindex.importer.sql import identifier
 
 _SAMPLE_ROWS = 2048
@@ -25,8 +26,10 @@ def sniff_types(source: str, columns: list[str], connection: Connection) -> dict
     # The sample only rules types out, which spares most of the tests on the whole.
     sample = _test(candidates, f"(FROM {source} LIMIT {_SAMPLE_ROWS})", connection)
     whole = _test([pair for pair, fits in sample.items() if fits is not False], source, connection)
+    empty = {name: NO_TYPE for (name, _), fits in whole.items() if fits is None}
     return {
-        name: next((kind for kind in _SPELLINGS if whole.get((name, kind))), "VARCHAR") for name in columns
+        name: next((kind for kind in _SPELLINGS if whole.get((name, kind))), empty.get(name, "VARCHAR"))
+        for name in columns
     }
 
 

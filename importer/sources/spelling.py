@@ -75,6 +75,11 @@ def _check_ids(column: _Column) -> None:
         )
 
 
+def _way_to_stay_text(column: _Column, usage: Usage) -> str:
+    remedy = f' If it is just text, set types = {{ "{column.name}" = "text" }}.'
+    return remedy if usage.is_payload(column.name) else ""
+
+
 def _plain_numbers(column: _Column, usage: Usage, semicolons: bool) -> str | None:
     comma = usage.block.decimal_comma
     by_comma, by_point = column.matches(_COMMA_NUMBER), column.matches(_POINT_NUMBER)
@@ -92,6 +97,7 @@ def _plain_numbers(column: _Column, usage: Usage, semicolons: bool) -> str | Non
             raise InputError(
                 f"the column `{column.name}` holds {only_comma or example!r}, which can be read in two ways. "
                 "Set decimal_comma = true if the file writes 1.234,5 for 1234.5, else decimal_comma = false."
+                + _way_to_stay_text(column, usage)
             )
         comma = bool(only_comma)
     if comma:
@@ -128,7 +134,7 @@ def _plain_dates(column: _Column, usage: Usage) -> str | None:
     choices = " or ".join(f'"{day}"' for day in fitting or ("%d/%m/%Y", "%m/%d/%y"))
     raise InputError(
         f"the column `{column.name}` holds dates like {example!r}, whose day, month and year cannot be told "
-        f"apart for certain. Set `date_format`, such as {choices}."
+        f"apart for certain. Set `date_format`, such as {choices}.{_way_to_stay_text(column, usage)}"
     )
 
 

@@ -34,6 +34,9 @@ class Usage:
             return bool(_NUMERIC_TYPE.match(declared))
         return self._feeds(column, "money", "number") and not self._feeds(column, "id")
 
+    def gives_id(self, column: str) -> bool:
+        return _mentions([self._expression("id")], column)
+
     def is_untyped_id(self, column: str) -> bool:
         """Whether it is an id or a reference just as it stands."""
         names = (target.name for target in TABLES[self.table].columns if target.kind == "id")

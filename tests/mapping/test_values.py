@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -48,6 +49,16 @@ def one_row(row, **columns):
 def test_money_is_rounded_half_away_from_zero(tmp_path, price, micros):
     (row,) = imported_rows(tmp_path, "keywords", one_row(KEYWORD, price=price), columns=PRICED)
     assert (row["bid_micros"], row["rejected"]) == (micros, None)
+
+
+def test_a_doubles_noise_is_no_loss_to_a_decimal_but_a_real_digit_is(tmp_path):
+    prices = [1.1 + 2.2, 0.7 + 0.1, 3.301, 12345678901234.562]
+    rows = [{"id": n, "campaign_id": 1, "price": price} for n, price in enumerate(prices)]
+    block = {"types": {"price": "decimal(20,2)"}, "columns": {"default_bid_micros": "price * 10"}}
+    stored = imported_rows(tmp_path, "ad_groups", pa.Table.from_pylist(rows), **block)
+    for found in (stored, [mapped_row("ad_groups", row, **block) for row in rows]):
+        assert [row["default_bid_micros"] for row in found] == [33, 8, None, None]
+        assert all("more than 2 decimals" in row["rejected"] for row in found[2:])
 
 
 def test_a_float_that_debezium_widened_gives_the_price_that_was_typed():
@@ -258,6 +269,14 @@ def test_a_text_files_payload_has_numbers_only_where_nothing_is_lost(tmp_path):
         "new": True,
         "t": 'a"\\',
     }
+
+
+@pytest.mark.parametrize("as_saved", [list, pa.Table.from_pylist], ids=["csv", "parquet"])
+def test_a_payload_column_with_no_values_yet_is_as_the_event_gave_it(tmp_path, as_saved):
+    imported = run_import(tmp_path, "items", as_saved([{"id": 1, "price": None}]), payload=["price"])
+    assert pq.read_table(imported.rows["items"])["payload"].to_pylist() == ['{"price":null}']
+    (change,) = changes_of(Mapper(imported.mapping), [update("items", {"id": 1, "price": 5.5})])
+    assert change["payload"] == '{"price":5.5}'
 
 
 def test_with_no_snapshot_a_payload_is_as_the_event_gave_it():

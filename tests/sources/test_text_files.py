@@ -74,7 +74,7 @@ def test_a_price_is_respelled_under_any_name_that_the_mapping_finds_it_by(read, 
 
 
 def test_skip_rows_names_the_header_where_titles_are_as_wide_as_the_table(read, save):
-    save("k.csv", "Account,Acme\nid,text\n1,red\n")
+    save("k.csv", "Account,Acme\nkey,text\n1,red\n")
     assert "skip_rows" in read("k.csv").snapshot.hint
     assert cells(read("k.csv", skip_rows=1)) == [("1", "red")]
 
@@ -192,6 +192,21 @@ def test_date_format_settles_it_and_must_fit_every_date(read, save):
 def test_a_column_that_nothing_reads_cannot_stop_a_build(read, save):
     save("k.csv", "id;note;seen\n1;1,250;01/02/2026\n")
     assert cells(read("k.csv")) == [("1", "1,250", "01/02/2026")]
+
+
+@pytest.mark.parametrize("value", ["38,40", "1.2.30"])
+def test_text_that_looks_like_a_number_or_a_date_is_told_how_to_stay_text(read, save, value):
+    save("ads.csv", f'id,size\n1,"{value}"\n')
+    with pytest.raises(InputError, match=r'types = { "size" = "text" }'):
+        read("ads.csv", table="ads", payload=["size"])
+    assert read("ads.csv", table="ads", payload=["size"], types={"size": "text"}).column("size") == [value]
+
+
+@pytest.mark.parametrize("title", ["Scores", "Scores, Jan 1, 2027 - Jan 4, 2027"])
+@pytest.mark.parametrize("table", ["id\n1\n2\n", "quality,id\n3,1\n4,2\n"])
+def test_a_title_may_be_as_wide_as_a_narrow_table(read, save, title, table):
+    save("s.csv", f"{title}\n\n{table}")
+    assert read("s.csv", table="scores").column("id") == ["1", "2"]
 
 
 def test_sniffed_types_hold_for_every_row_without_loss(read, save):
