@@ -18,6 +18,9 @@ TABLES = "[tables.campaigns]\n[tables.ad_groups]\n[tables.ads]\n"
         ('merge_after = "many"\n' + TABLES, "merge_after"),
         ('store = "${NO_SUCH_VARIABLE}"\n' + TABLES, "Export NO_SUCH_VARIABLE first."),
         (TABLES + '[view]\nurl = "redis://127.0.0.1"', "[view] needs [kafka]"),
+        (TABLES + 'payload = "title"', "`tables.ads.payload`: Expected `array`, got `str`. Write a list"),
+        (TABLES + "columns = { active = true }", "`tables.ads.columns.active` must be text. Put its"),
+        (TABLES + 'encoding = "klingon"', "`tables.ads`: unknown `encoding` 'klingon'"),
         ("store = ", "is not valid TOML"),
     ],
 )

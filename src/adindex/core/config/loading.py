@@ -13,6 +13,7 @@ import msgspec.inspect
 
 from adindex.core.config.router import RouterConfig, check_replica_url
 from adindex.core.config.settings import Config
+from adindex.core.config.tables import Block
 from adindex.core.errors import InputError
 from adindex.core.model import REQUIRED_TABLES, TABLES
 from adindex.core.times import read_duration, read_zone
@@ -81,9 +82,22 @@ def _read_document(document: dict[str, Any], file: Path) -> Config:
                 raise InputError(f"unknown table `{name}`. {nearest(name, TABLES)}")
             tables[name] = blocks if isinstance(blocks, list) else [blocks]
     _check_keys(document, msgspec.inspect.type_info(Config), "")
+    for name, blocks in tables.items() if isinstance(tables, dict) else ():
+        for block in blocks:
+            _check_block(name, block)
     config = msgspec.convert({**document, "file": str(file)}, Config)
     _check_values(config)
     return config
+
+
+def _check_block(table: str, block: Any) -> None:
+    """Left to read the whole file, msgspec would not say which table is at fault."""
+    try:
+        msgspec.convert(block, Block)
+    except msgspec.ValidationError as error:
+        problem, _, key = str(error).partition(" - at `$")
+        remedy = ' Write a list like ["a", "b"].' if problem.startswith("Expected `array") else ""
+        raise InputError(f"`tables.{table}{key.rstrip('`')}`: {problem}.{remedy}") from None
 
 
 def _expand(value: Any) -> Any:
@@ -110,6 +124,8 @@ def _check_keys(value: Any, expected: msgspec.inspect.Type, where: str) -> None:
                 _check_keys(part, item, where)
         case msgspec.inspect.DictType(value_type=item), dict():
             for key, part in value.items():
+                if isinstance(item, msgspec.inspect.StrType) and not isinstance(part, str):
+                    raise InputError(f'`{where}{key}` must be text. Put its value in "quotes".')
                 _check_keys(part, item, f"{where}{key}.")
         case msgspec.inspect.StructType(fields=fields), dict():
             known = {field.encode_name: field.type for field in fields if where or field.name != "file"}
