@@ -53,7 +53,11 @@ class AdIndex:
         fields["query"] = query
         try:
             request = msgspec.convert(fields, kind)
-        except msgspec.ValidationError as error:
+            # The index takes only what could have come as JSON, and Python's text may hold more.
+            msgspec.json.encode(request)
+        except UnicodeEncodeError as error:
+            raise InputError(f"{error.object[:60]!a} is not valid Unicode. Give it in UTF-8.") from None
+        except (ValueError, TypeError) as error:
             raise InputError(str(error).replace("$.", "")) from None
         if request.after is not None:
             self._await(request.after)

@@ -123,3 +123,14 @@ def test_lookups_at_each_limit_are_answered_and_past_it_refused(deploy):
     ]:
         with pytest.raises(adindex.InputError, match=r"limit|<="):
             index.lookup(**fields)
+
+
+def test_pythons_own_values_are_read_or_refused_with_a_message(deploy):
+    _, index = deploy(keywords=[keyword("dress", "broad")])
+    assert index.lookup("dress", filter={"size": {"not_in": ("s", "m")}}).ads
+    not_utf8 = "\udcff"  # as a terminal in another encoding gives it
+    for fields in [{"query": not_utf8}, {"filter": {"size": not_utf8}}, {"filter": {"size": {1: 2, "b": 3}}}]:
+        with pytest.raises(adindex.InputError):
+            index.lookup(**fields)
+    with pytest.raises(adindex.InputError, match="UTF-8"):
+        index.explain(not_utf8)

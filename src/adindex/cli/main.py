@@ -2,7 +2,6 @@
 
 import gc
 import importlib
-import os
 import logging
 import os
 import pkgutil
