@@ -8,6 +8,7 @@ from adindex.core.events import Gap
 from adindex.core.manifest import Cursors, Cut, Manifest, Mark
 from adindex.core.times import DAY, now
 from adindex.speed.batches import Batch, decode_batch
+from adindex.speed.feeds import heartbeat_feed
 from adindex.speed.freshness import complete_at, is_refilled
 from adindex.speed.view import Entry, View, ViewState
 from adindex.speed.views import is_full
@@ -41,9 +42,11 @@ def read_tail(config: Config, view: View, after: Cut) -> Tail:
     state = reads[-1][1]
     complete = max(complete_at(state, config, read_at) or 0, after.complete_at, 0)
     refilled = complete >= state.reset_at or is_refilled(state, config, read_at)
+    connectors = map(heartbeat_feed, config.kafka.topics if config.kafka else [])
+    heartbeats = {feed: state.complete_at[feed] for feed in connectors if feed in state.complete_at}
     return Tail(
         batches={entry.mark.position: decode_batch(entry.batch) for entries, _ in reads for entry in entries},
-        cut=Cut(state.head, state.cursors, complete, state.checkpoint),
+        cut=Cut(state.head, state.cursors, complete, state.checkpoint, heartbeats),
         ignored=view.ignored(),
         # A full view refills no further until it is merged, so waiting for it would never end.
         is_refilling=not refilled and not is_full(config, view.backlog(after.mark)),

@@ -104,6 +104,7 @@ class RedisView:
 
     def reset(self, cut: Cut, seen: ViewState | None, batch: bytes | None = None) -> None:
         fields = ["format", str(FORMAT), "reset_at", str(reset_time(cut)), *_fields("cursor", cut.cursors)]
+        fields += _fields("complete", cut.heartbeats)
         step = {
             "seen": seen.head.nonce if seen else "",
             "position": cut.mark.position,

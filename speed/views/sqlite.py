@@ -125,7 +125,7 @@ class SqliteView:
             head = cut.mark if batch is None else _add_entry(db, batch, 0)
             _save_state(
                 db,
-                ViewState(head, cut.cursors, {}, reset_time(cut), checkpoint=cut.checkpoint),
+                ViewState(head, cut.cursors, cut.heartbeats, reset_time(cut), checkpoint=cut.checkpoint),
             )
 
     def rejects(self, limit: int) -> list[Reject]:

@@ -1,10 +1,14 @@
+from contextlib import closing
+
 import pytest
 
+from adindex.batch.build import build
 from adindex.core.manifest import Mark
 from adindex.speed.feeds import OWN_TOPIC
 from adindex.speed.freshness import complete_at, is_refilled
-from adindex.speed.view import ViewState
-from tests.speed.shop import configure
+from adindex.speed.view import ViewState, Write
+from adindex.speed.views import open_view
+from tests.speed.shop import configure, open_shop
 
 NOW = 100
 MYSQL = '[mysql]\nurl = "mysql://reader@127.0.0.1:1/ads"\n'
@@ -49,3 +53,10 @@ def test_the_view_is_as_fresh_as_its_stalest_feed(tmp_path, settings, times, exp
 def test_a_lost_view_waits_only_for_what_refills_it(tmp_path, settings, times, expected):
     state = ViewState(Mark(0, "n"), {}, times, 5, PARTITIONS)
     assert is_refilled(state, configure(tmp_path, settings), NOW) == expected
+
+
+def test_a_cut_keeps_the_connectors_heartbeats(tmp_path):
+    config = open_shop(tmp_path, CONNECTOR)
+    with closing(open_view(config)) as view:
+        view.append(Write(complete_at={"t0": 8, "heartbeat:t": 2}))
+    assert build(config).cut.heartbeats == {"heartbeat:t": 2}

@@ -190,6 +190,11 @@ def test_a_reset_applies_only_to_the_view_that_was_seen(view):
     assert (view.state().cursors, view.state().complete_at, view.stamps(["k"])) == ({"b": 4}, {}, {})
 
 
+def test_a_reset_remembers_when_each_connector_was_last_heard(view):
+    view.reset(Cut(Mark(3, "cut"), {}, 5, heartbeats={"heartbeat:t": 5}), view.state())
+    assert view.state().complete_at == {"heartbeat:t": 5}
+
+
 def test_records_are_bounded_and_counters_add_up(view):
     count = MAX_RECORDS + 5
     rejects = [Reject("ads", str(number), "bad", "here") for number in range(count)]

@@ -37,6 +37,8 @@ class Cut(msgspec.Struct, frozen=True):
     """The last time at which the view was known to hold every change of its feeds."""
     checkpoint: str | None = None
     """Where the binlog reader resumes, if it writes straight to the view."""
+    heartbeats: dict[str, int] = {}
+    """Each connector's last, by feed. A refilled view that forgot them would take a dead one for fresh."""
 
 
 class Cutoff(msgspec.Struct, frozen=True):
