@@ -22,7 +22,9 @@ class Cluster(ExitStack):
     def __init__(self, folder):
         super().__init__()
         self.folder = folder
-        self.world = RandomWorld(random.Random(7), scale=4)
+        self.world = RandomWorld(random.Random(3), scale=8)
+        # Few stops, so that many ads compete, and few owners, so that the caps bite.
+        self.world.sizes |= {"advertisers": 5, "items": 10, "holds": 2, "negative_keywords": 5, "criteria": 6}
         self._snapshot = self.world.tables()
         self.rows = {
             table: {row["id"]: for_reference(table, row) for row in rows}

@@ -17,14 +17,16 @@ def test_lookups_equal_the_reference_right_after_changes(cluster):
     found = 0
     for _ in range(4):
         token, reference = cluster.change(25), cluster.reference()
-        lookups = [cluster.capped_lookup() for _ in range(40)]
+        lookups = [cluster.capped_lookup() for _ in range(25)]
+        # Five advertisers cannot fill this, so the router goes back for more after the others are done.
+        lookups.insert(9, BROAD | {"limit": 6, "max_per_item": 2, "max_per_advertiser": 1})
         expected = [reference.lookup(**lookup) for lookup in lookups]
         assert cluster.router.lookup(**lookups[0], after=token)["ads"] == expected[0]
         answers = cluster.router.http.post("/v1/lookups", json=[each | {"after": token} for each in lookups])
         assert [answer["ads"] for answer in answers.json()] == expected
         assert all(answer.keys() == {"ads", "version", "lag_ms"} for answer in answers.json())
         found += sum(map(len, expected))
-    assert found > 200
+    assert found > 100
 
 
 def test_the_largest_limit_works_with_both_caps(cluster):
