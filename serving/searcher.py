@@ -28,6 +28,8 @@ _MAX_QUERY_TOKENS = 4 * MAX_QUERY_WORDS
 _MAX_REPEATED_KEYS = _MAX_QUERY_TOKENS**2 + 3 * MAX_VALUES
 _MAX_CACHED_VALUES = 1 << 15
 _MAX_CACHED_BYTES = 200
+# A request repeats an attribute's name for each of its values.
+_LONGEST_NAME = 200
 _NO_CAP = 1 << 40
 _decode_ads = msgspec.json.Decoder(list[Ad]).decode
 
@@ -156,6 +158,8 @@ class _EncodedValues(dict[tuple[str, Value, type], bytes]):
 
     def __missing__(self, key: tuple[str, Value, type]) -> bytes:
         name, value, _ = key
+        if len(name) > _LONGEST_NAME:
+            raise InputError(f"A name in `user` has {len(name):,} characters; the limit is {_LONGEST_NAME}.")
         if value is None:
             return b""
         folded = fold_value(value)

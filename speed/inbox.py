@@ -17,6 +17,7 @@ from adindex.speed.view import CursorMovedError, Write
 from adindex.speed.writer import Writer
 
 _ORIGIN = "/v1/changes"
+_MOST_COUNTED_FAULTS = 1_000
 
 
 class Receipt(msgspec.Struct, frozen=True):
@@ -35,7 +36,7 @@ class Inbox:
     def submit(self, body: bytes, format: str) -> Receipt:
         """Returns once all the events are durable. After an InputError, none of them is applied."""
         arrival = now()
-        message = parse_message(body, format, arrival)
+        message = parse_message(body, format, arrival, most_errors=_MOST_COUNTED_FAULTS)
         if not body.strip():
             raise InputError("The body is empty. Send one event, or a JSON array of events.")
         if message.errors:
@@ -58,7 +59,8 @@ class Inbox:
 
 
 def _refusal(what: str, reason: str, faults: int) -> InputError:
-    others = f" {faults - 1} more are at fault." if faults > 1 else ""
+    count = "Many" if faults >= _MOST_COUNTED_FAULTS else faults - 1
+    others = f" {count} more are at fault." if faults > 1 else ""
     return InputError(f"{what}: {reason.rstrip('.')}.{others} Nothing was applied.")
 
 

@@ -117,9 +117,9 @@ def _within_length(text: str) -> str:
 
 def _read_words(text: str, reader: TextReader, negative: bool) -> str:
     bare, _ = _split_notation(text, negative)
-    words = reader.all_words(bare)
+    words = reader.all_words(_within_length(bare))
     if not words:
         raise InputError(_NO_WORDS)
     if len(words) > MAX_KEYWORD_WORDS and count_words(words) > MAX_KEYWORD_WORDS:
         raise InputError(f"has more than {MAX_KEYWORD_WORDS} words")
-    return _within_length(bare)
+    return bare

@@ -49,8 +49,11 @@ def _quoted(texts: pa.Array) -> pa.Array:
 
 def _write_typed(text: str, family: Family) -> str | None:
     if family in NUMBERS:
-        # JSON has no NaN and no infinity.
-        return number_text(Decimal(text)) if NUMBER.fullmatch(text) else None
+        if not NUMBER.fullmatch(text):
+            return None  # JSON has no NaN and no infinity.
+        if math.isinf(float(text)):
+            raise InputError("is too large a number for an answer")
+        return number_text(Decimal(text))
     if family == "flag":
         return text
     if family in ("json", "nested", "any"):
@@ -64,7 +67,7 @@ def _write_untyped(text: str, sniffed: Family) -> str:
         return text.lower()
     if sniffed == "flag" and text in ("1", "0"):
         return _json(text == "1")
-    if sniffed in NUMBERS and _PLAIN_NUMBER.fullmatch(text):
+    if sniffed in NUMBERS and _PLAIN_NUMBER.fullmatch(text) and math.isfinite(float(text)):
         number = number_text(Decimal(text))
         if sniffed == "integer" or len(number.replace(".", "").lstrip("-0")) <= _SURE_DIGITS:
             return number

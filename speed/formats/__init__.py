@@ -22,8 +22,13 @@ _UNREADABLE = (InputError, ValueError, RecursionError)
 _decode_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
-def parse_message(value: bytes | None, format: str, arrival: int, key: bytes | None = None) -> Message:
-    """Reads one event, or a JSON array of them. Never raises: what cannot be read is among the errors."""
+def parse_message(
+    value: bytes | None, format: str, arrival: int, key: bytes | None = None, most_errors: int | None = None
+) -> Message:
+    """Reads one event, or a JSON array of them. Never raises: what cannot be read is among the errors.
+
+    After `most_errors`, the rest of an array is left unread.
+    """
     message = Message()
     if format not in FORMATS:
         message.errors.append((0, f"{format!r} is not a format; use {', '.join(FORMATS)}"))
@@ -48,6 +53,8 @@ def parse_message(value: bytes | None, format: str, arrival: int, key: bytes | N
             read(part, arrival, message)
         except _UNREADABLE as error:
             message.errors.append((index, _describe(error, format)))
+            if len(message.errors) == most_errors:
+                break
     return message
 
 

@@ -11,7 +11,7 @@ from adindex.core.times import MILLISECOND
 from adindex.importer.dialects import Spelling, write_dialect
 from adindex.speed.formats.message import Message, Milliseconds, check_row, is_row
 
-_LABEL = re.compile(r"'((?:[^'\\]|''|\\.)*)'")
+_LABEL = re.compile(r"(?<!\\)'((?:[^'\\]|''|\\.)*)'")
 
 
 class _Flat(msgspec.Struct, gc=False, rename="camel"):

@@ -7,6 +7,7 @@ import unicodedata
 from typing import Any
 
 import msgspec
+import regex
 
 from adindex.core.errors import InputError
 
@@ -23,7 +24,9 @@ class Condition(msgspec.Struct, omit_defaults=True, gc=False):
 Rule = list[dict[str, Condition]]
 """Alternatives, of which one has to pass. No alternatives admit everyone."""
 
-_NUMBER = re.compile(r"\s*[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?\s*")
+_NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?")
+# No language stacks this many accents, and the time to compose them grows with the square.
+_PILED_ACCENTS = regex.compile(r"\p{M}{31}")
 _OPERATORS = frozenset({"in", "not_in", "min", "max"})
 _encode = msgspec.json.Encoder(order="deterministic").encode
 decode_rule = msgspec.json.Decoder(Rule).decode
@@ -31,7 +34,10 @@ decode_rule = msgspec.json.Decoder(Rule).decode
 
 def fold_text(text: str) -> str:
     """Letter case, and whether an accent is composed, make no difference to a name or a value."""
-    return text.lower() if text.isascii() else unicodedata.normalize("NFC", text.casefold())
+    if text.isascii():
+        return text.lower()
+    folded = text.casefold()
+    return folded if _PILED_ACCENTS.search(folded) else unicodedata.normalize("NFC", folded)
 
 
 def fold_value(value: object) -> str:
@@ -47,7 +53,8 @@ def fold_value(value: object) -> str:
 
 def number_of(folded: str) -> float:
     """NaN, which is inside no range, if the value is not a number."""
-    return float(folded) if _NUMBER.fullmatch(folded) else math.nan
+    bare = folded.strip()
+    return float(bare) if _NUMBER.fullmatch(bare) else math.nan
 
 
 def read_rule(value: object) -> Rule:
@@ -92,16 +99,17 @@ def canonical_requires(text: str) -> str | None:
 
 def canonical_json(value: object) -> str | None:
     """One spelling for each meaning, so that rows compare as text. Empty is null."""
-    try:
-        return _encode(value).decode() if value else None
-    except UnicodeEncodeError:
-        raise InputError("the JSON holds half of a surrogate pair") from None
+    return _encode(value).decode() if value else None
 
 
 def read_json(text: str) -> Any:
     """Blank text, and JSON's empty string, are null."""
     try:
         value = _DECODER.decode(text) if text.strip() else None
+        if "\\u" in text:
+            _encode(value)  # Python's decoder lets through text that UTF-8 cannot hold.
+    except UnicodeEncodeError:
+        raise InputError("the JSON holds half of a surrogate pair") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"not valid JSON ({error})") from None
     return None if value == "" else value
@@ -131,7 +139,7 @@ def _read_condition(name: str, value: object) -> Condition:
     if not isinstance(value, dict):
         value = {"in": value}
     if unknown := value.keys() - _OPERATORS:
-        raise InputError(f"{_shown(name)} has {_shown(min(unknown))}; use in, not_in, min or max")
+        raise InputError(f"{_shown(name)} has {_shown(min(unknown, key=str))}; use in, not_in, min or max")
     condition = Condition(
         _read_values(value.get("in")),
         _read_values(value.get("not_in")),
@@ -149,7 +157,7 @@ _NO_CONDITION = Condition()
 def _read_values(values: object) -> list[str] | None:
     if values is None:
         return None
-    return sorted(set(map(fold_value, values if isinstance(values, list) else [values])))
+    return sorted(set(map(fold_value, values if isinstance(values, list | tuple | set) else [values])))
 
 
 def _read_bound(name: str, value: object) -> float | None:
@@ -158,7 +166,7 @@ def _read_bound(name: str, value: object) -> float | None:
     bound = number_of(fold_value(value))
     if not math.isfinite(bound):
         raise InputError(f"the bounds of {_shown(name)} must be numbers, not {_shown(value)}")
-    return bound
+    return bound or 0.0  # not -0.0
 
 
 def _shown(value: object) -> str:

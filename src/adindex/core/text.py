@@ -24,6 +24,7 @@ _DROPPED = regex.compile(r"['‘’ʼ`´＇｀[\p{Default_Ignorable_Code_Point}-
 _LATIN_MARKS = regex.compile(r"(?<=\p{sc=Latin})\p{M}+")
 _STROKED = str.maketrans("øłđħŧı", "oldhti")  # accented letters that Unicode does not decompose
 _MAX_CACHED_PIECES = 1 << 16
+_LONGEST_CACHED_PIECE = 24
 
 
 def _fold(text: str) -> str:
@@ -65,7 +66,13 @@ class TextReader:
         return [tuple(map(_singular, run) if self._plurals else run) for run in runs]
 
     def all_words(self, text: str) -> list[str]:
-        return [word for piece in text.split() for run in self._cached_runs(piece) for word in run]
+        cached, afresh = self._cached_runs, self.runs_of_piece
+        return [
+            word
+            for piece in text.split()
+            for run in (cached if len(piece) <= _LONGEST_CACHED_PIECE else afresh)(piece)
+            for word in run
+        ]
 
     def without_ignored(self, words: list[str]) -> list[str]:
         return [word for word in words if word not in self.ignored] or words

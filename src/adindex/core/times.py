@@ -52,5 +52,6 @@ def read_duration(text: str) -> int:
 def read_zone(name: str) -> ZoneInfo:
     try:
         return ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
+    # The name of a zone that the system lacks is imported as a module, which can fail in many ways.
+    except (KeyError, ValueError, OSError, TypeError, RecursionError):
         raise InputError(f"{name!r} is not a time zone. Use an IANA name such as Asia/Shanghai.") from None
