@@ -12,6 +12,7 @@ _GROUPING = r"[. \x{a0}\x{202f}]"
 _COMMA_NUMBER = rf"[-+]?(\d+|[1-9]\d{{0,2}}({_GROUPING}\d{{3}})+)(,\d+)?"
 _POINT_NUMBER = r"[-+]?(\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?"
 _WHOLE_FLOAT = r"\d+[.,]0"
+_SPELLED_NULL = r"(?i)\(?null\)?|none|nan|#?n/a|<na>|-+"
 
 _CLOCK = r"([ T]\d{1,2}:\d\d(:\d\d(\.\d+)?)?( ?[AaPp][Mm])?)?"
 _LOCAL_DATE = (
@@ -35,6 +36,8 @@ def respell(snapshot: Snapshot, usage: Usage, connection: Connection, *, semicol
         column = _Column(name, snapshot.sql, connection)
         if usage.is_untyped_id(name):
             _check_ids(column)
+        if usage.is_untyped_owner(name):
+            _check_owners(column)
         if not usage.reads(name) or usage.keeps_spelling(name):
             continue
         if expression := _plain_dates(column, usage) or _plain_numbers(column, usage, semicolons):
@@ -72,6 +75,15 @@ def _check_ids(column: _Column) -> None:
         raise InputError(
             f"the column `{column.name}` holds ids like {rounded!r}, as if a tool had turned them into "
             f'floats. {remedy}, or give it the type "varchar" if they are meant so.'
+        )
+
+
+def _check_owners(column: _Column) -> None:
+    """Taken for an id, a null that is spelled out would keep a guard from the owner in its next column."""
+    if word := column.example(column.matches(_SPELLED_NULL)):
+        raise InputError(
+            f'the column `{column.name}` holds {word!r}. Set null_text = "{word}" if that means no value, '
+            'or give the column the type "varchar" if it is an id.'
         )
 
 

@@ -43,6 +43,10 @@ class Usage:
         bare = matching(column, (self._expression(name).strip(' "') for name in names))
         return bool(bare) and not self._declared_type(column)
 
+    def is_untyped_owner(self, column: str) -> bool:
+        owners = map(self._expression, TABLES[self.table].owners)
+        return self.is_untyped_id(column) and _mentions(owners, column)
+
     def keeps_spelling(self, column: str) -> bool:
         """Ids and words stay as written, however much they look like a date or a price."""
         if declared := self._declared_type(column):

@@ -209,6 +209,14 @@ def test_a_title_may_be_as_wide_as_a_narrow_table(read, save, title, table):
     assert read("s.csv", table="scores").column("id") == ["1", "2"]
 
 
+def test_a_null_that_is_spelled_out_does_not_become_a_guards_owner(read, save):
+    save("n.csv", "id,ad_group_id,campaign_id,text\n1,NULL,5,free\n")
+    with pytest.raises(InputError, match='null_text = "NULL"'):
+        read("n.csv", table="negative_keywords")
+    for setting, owner in [({"null_text": "NULL"}, None), ({"types": {"ad_group_id": "varchar"}}, "NULL")]:
+        assert read("n.csv", table="negative_keywords", **setting).column("ad_group_id") == [owner]
+
+
 def test_sniffed_types_hold_for_every_row_without_loss(read, save):
     early = "1,1,1,1,,TRUE,2026-12-30,2026-12-30 09:00:00\n" * 3000
     late = "007,12345678901234567890,1.5,2,3,false,2026-12-30 09:00,2026-12-30T09:00:00Z\n"
