@@ -52,7 +52,7 @@ class ValueReader:
         self._spelling = self._find_spelling(dialect)
         self._described = self._has_schema and self._spelling is not None
         # A MySQL snapshot knows which columns are FLOAT.
-        self._may_be_widened = not self._spelling and self._block.snapshot != "mysql"
+        self._may_be_widened = not self._described and self._block.snapshot != "mysql"
         counts = self._spelling and self._spelling.encoding in ("days", "datetime")
         self._lacks_unit = source.type.family in TIMES and not counts and source.type.counted_digits is None
 
@@ -74,8 +74,9 @@ class ValueReader:
         for value in values:
             try:
                 read.append(self._read_one(value))
-            except InputError as error:
-                faults[len(read)] = f"{self._source.name} {error}"
+            except (InputError, RecursionError) as error:
+                reason = error if isinstance(error, InputError) else "is nested too deeply"
+                faults[len(read)] = f"{self._source.name} {reason}"
                 read.append(None)
         return Column(pa.array(read, pa.string()), spread_faults(faults, len(read)))
 

@@ -61,6 +61,12 @@ def test_a_doubles_noise_is_no_loss_to_a_decimal_but_a_real_digit_is(tmp_path):
         assert all("more than 2 decimals" in row["rejected"] for row in found[2:])
 
 
+def test_a_widened_float_fits_a_declared_decimal():
+    block = {"types": {"price": "decimal(10,2)"}, "columns": {"default_bid_micros": "price * 1000000"}}
+    row = mapped_row("ad_groups", {"id": 1, "campaign_id": 1, "price": 1.149999976158142}, **block)
+    assert row["default_bid_micros"] == 1_150_000
+
+
 def test_a_float_that_debezium_widened_gives_the_price_that_was_typed():
     assert (
         mapped_row("keywords", {**KEYWORD, "price": 22.200000762939453}, columns=PRICED)["bid_micros"]
