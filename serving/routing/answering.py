@@ -36,8 +36,9 @@ class RoutedService:
         question = decode(QUESTION, body)
         answer, last_round = await self._gather_one(EXPLAIN_PATH, question)
         explanation = conclude(question, _owners_findings(str(question.ad_id), last_round), answer)
-        marks = {"partial": answer.partial, "missing_shards": answer.missing_shards}
-        return _encode(RoutedExplanation(**msgspec.structs.asdict(explanation) | marks))
+        marked = RoutedExplanation(*msgspec.structs.astuple(explanation))
+        marked.partial, marked.missing_shards = answer.partial, answer.missing_shards
+        return _encode(marked)
 
     async def _gather_one(self, path: str, lookup: Lookup) -> tuple[RoutedAnswer, Round]:
         try:
