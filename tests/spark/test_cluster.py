@@ -12,24 +12,28 @@ from adindex.batch.spark.cluster import Cluster
 from adindex.batch.spark.passages import SharedDisk
 from adindex.batch.spark.session import open_spark
 from adindex.core.config.spark import SparkSettings
+from adindex.core.config.tables import Block
 from adindex.core.errors import InputError, UnavailableError
 from adindex.core.progress import unwatched
+from adindex.core.s3.bucket import Bucket
 from adindex.core.store import Store
 from tests.conftest import needs_programs
+from tests.s3_servers import BUCKET, variables
 from tests.servers import eventually
-from tests.sources.test_s3 import s3  # noqa: F401
 from tests.spark.cluster import ENVIRONMENT, SPARK_HOME, Standalone
 from tests.spark.sites import Site, change_alike
+
+pytestmark = pytest.mark.timeout(600)
 
 ON_SPARK = 'engine = "spark"'
 
 
 @pytest.fixture(scope="module")
-def standalone(tmp_path_factory, s3):  # noqa: F811
+def standalone(tmp_path_factory, s3_server):
     """Starts after the S3 server, so that the executors have its address and keys."""
     cluster = Standalone(tmp_path_factory.mktemp("spark"))
     with pytest.MonkeyPatch.context() as patch:
-        for name, value in ENVIRONMENT.items():
+        for name, value in (ENVIRONMENT | variables(s3_server.address)).items():
             patch.setenv(name, value)
         try:
             with needs_programs():
@@ -79,14 +83,20 @@ def test_a_merge_equals_a_local_one_and_keeps_the_files_that_have_not_changed(bu
     assert set(merged.index_files()) & set(full.index_files())
 
 
-def test_executors_reach_a_store_in_s3_through_its_bucket(built, tmp_path, s3):  # noqa: F811
-    local, sparked = Site(tmp_path / "local"), Site(tmp_path / "s3", f'{ON_SPARK}\nstore = "s3://lake/store"')
+def test_executors_reach_a_store_and_a_snapshot_in_s3(built, tmp_path):
+    url = f"s3://{BUCKET}/spark"
+    local, sparked = Site(tmp_path / "local"), Site(tmp_path / "s3", f'{ON_SPARK}\nstore = "{url}/store"')
+    Bucket(url).upload("campaigns.parquet", local.config.folder / "campaigns.parquet")
     for site in (local, sparked):
-        site.config = _with_few_tables(site.config)
+        tables = {name: site.config.tables[name] for name in ("ad_groups", "ads", "keywords")}
+        tables["campaigns"] = [Block(snapshot=f"{url}/campaigns.parquet")]
+        site.config = msgspec.structs.replace(site.config, tables=tables)
         build(site.config)
     change_alike(local, sparked)
-    merge(local.config), merge(sparked.config)
+    merge(local.config)
+    merge(sparked.config)
     assert sparked.outcome() == local.outcome()
+    assert not Bucket(url).ages("store/work/")
 
 
 def test_a_broken_file_gets_the_message_of_a_local_build(built, tmp_path):
@@ -107,34 +117,17 @@ def test_an_executor_that_cannot_reach_the_store_gives_one_message(built, spark,
     assert "Mount the store" in str(raised.value) and "\n" not in str(raised.value)
 
 
-def test_spark_submit_chooses_the_master(built, standalone, spark, tmp_path):
-    spark.stop()  # Frees the one worker that is left, so this test comes last.
-    local, sparked = built[:2]
-    script = tmp_path / "run_adindex.py"
-    script.write_text("from adindex.cli.main import main; main()")
+def test_spark_submit_chooses_the_master(standalone, tmp_path):
+    local, sparked = Site(tmp_path / "local"), Site(tmp_path / "spark", spark='master = "local[nonsense]"')
+    build(local.config)
+    build(sparked.config)
     change_alike(local, sparked)
     merge(local.config)
-    properties = standalone.properties | {"spark.cores.max": 1, "spark.ui.enabled": "false"}
-    options = [word for name, value in properties.items() for word in ("--conf", f"{name}={value}")]
-    config = sparked.config.folder / "submitted.toml"
-    config.write_text((sparked.config.folder / "adindex.toml").read_text().replace(ON_SPARK, ""))
-    command = [
-        SPARK_HOME / "bin/spark-submit",
-        "--master",
-        standalone.url,
-        "--name",
-        "submitted",
-        *options,
-        script,
-    ]
-    done = subprocess.run(
-        [*command, "merge", "--engine", "spark", "-c", config], capture_output=True, text=True, timeout=280
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert "Registered app submitted" in (standalone.folder / "master.log").read_text()
+    script = tmp_path / "run_adindex.py"
+    script.write_text("from adindex.cli.main import main; main()")
+    command = [SPARK_HOME / "bin/spark-submit", "--master", "local[1]", "--conf", "spark.ui.enabled=false"]
+    command += [script, "merge", "--engine", "spark", "--config", sparked.config.file]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=280)
+    log = done.stdout + done.stderr
+    assert done.returncode == 0 and "Finished task" in log, log
     assert sparked.outcome() == local.outcome()
-
-
-def _with_few_tables(config):
-    tables = {name: config.tables[name] for name in ("campaigns", "ad_groups", "ads", "keywords")}
-    return msgspec.structs.replace(config, tables=tables)

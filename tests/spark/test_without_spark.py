@@ -33,3 +33,8 @@ def test_a_missing_java_is_named_with_its_install_command(tmp_path, monkeypatch)
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(MissingProgramError, match="apt-get install default-jre"), open_spark(SparkSettings()):
         pass
+
+
+def test_a_master_that_is_no_url_is_refused_before_spark_starts(tmp_path):
+    with pytest.raises(InputError, match="`master` must be like"):
+        write_snapshots(tmp_path, TABLES, '[spark]\nmaster = "host:7077"')

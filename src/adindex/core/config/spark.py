@@ -14,3 +14,8 @@ class SparkSettings(Section, frozen=True, kw_only=True):
     rows_per_task: Annotated[int, Meta(ge=1)] = 2_000_000
     properties: dict[str, str | int | float | bool] = {}
     """Spark's own, such as "spark.executor.memory"."""
+
+    def __post_init__(self) -> None:
+        # Spark's launcher would answer with a Java stack trace.
+        if not self.master.startswith(("local", "spark://", "k8s://", "yarn")):
+            raise ValueError('`master` must be like "local[8]", "spark://host:7077", "k8s://..." or "yarn"')
