@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constr
 # Every role is a process of its own, and each would compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test lint bench chaos soak
+.PHONY: help demo test lint bench chaos soak fuzz
 
 help:  ## List the targets
 	@grep -E '^[a-z]+:.*##' Makefile | sed -E 's/:.*## /\t/'
@@ -34,6 +34,10 @@ chaos: .venv/installed-dev  ## Put the real stack through 200 random faults
 soak: .venv/installed-dev  ## Watch memory, file handles, Redis and disk for 20 minutes
 	scripts/install-servers
 	$(BIN)/python -m tests.chaos.soak $(ARGS)
+
+fuzz: .venv/installed-dev  ## Fuzz the API and the readers, and check the kernel's bounds
+	$(PIP) --editable '.[fuzz]'
+	$(BIN)/python -m tests.fuzz $(ARGS)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "adindex needs Python 3.11 or later. Name one with make PYTHON=python3.11.")'
