@@ -1,8 +1,9 @@
 """Hands the history on from one version to the next, and replays it."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from itertools import dropwhile
+from itertools import dropwhile, groupby
 from pathlib import Path
 
 import msgspec
@@ -88,7 +89,8 @@ class HistoryWriter:
         compacted = [
             increment
             for kept in _by_source(history.increments).values()
-            for run in increments.compaction_runs(kept)
+            for period in _between_builds(kept, retained)
+            for run in increments.compaction_runs(period)
             for increment in self._compact(run)
         ]
         entries = ((position, batch.events()) for position, batch in tail.batches.items())
@@ -117,6 +119,13 @@ def _by_source(kept: Iterable[Increment]) -> dict[Source, list[Increment]]:
     for increment in kept:
         by_source[source_of(increment.reach)].append(increment)
     return by_source
+
+
+def _between_builds(kept: list[Increment], retained: Sequence[Manifest]) -> list[list[Increment]]:
+    """A file expires whole, so one that went on taking in newer changes would never expire."""
+    cuts = sorted(manifest.cut.mark.position for manifest in retained if manifest.kind == "full")
+    periods = groupby(kept, lambda increment: bisect_left(cuts, increment.reach.log_position))
+    return [list(period) for _, period in periods]
 
 
 def _discard(history: History, gone: list[Increment]) -> History:
