@@ -94,7 +94,8 @@ class Road:
         file = write_snapshots(folder, {table: [] for table in _ROWS}, _ADS).file
         pq.write_table(pa.Table.from_pylist([_TYPED]), folder / "typed.parquet")
         (folder / "sheet.csv").write_text("id,ad_group_id,stock,weight\n2,1,3,0.5\n")
-        self.mapper = Mapper(import_snapshots(load_config(file), folder, None).mapping)
+        (folder / "rows").mkdir()
+        self.mapper = Mapper(import_snapshots(load_config(file), folder / "rows", None).mapping)
         self._searcher = Searcher(Index.empty(self.mapper.mapping))
         self._rows = OverlayRows({})
         self._sound = self._winners(parse_message(json.dumps(EVENTS).encode(), "debezium", NOW).events)
