@@ -45,7 +45,8 @@ def _match(arrays: Arrays, key: int) -> None:
 
 @inner
 def _follow(arrays: Arrays, key: int, label: int) -> int:
-    return find_key(arrays, key << LABEL_BITS | label) if key and label else 0
+    may_lead_on = label and arrays.key_steps[key] >> (label & 15) & 1
+    return find_key(arrays, key << LABEL_BITS | label) if may_lead_on else 0
 
 
 @inner
@@ -84,7 +85,7 @@ def _match_sets(arrays: Arrays, count: int) -> None:
     request, size = arrays.request[0], _label_query(arrays, count)
     parent, first, waiting = BROAD, 0, request["matched"]
     while True:
-        for place in range(first, size):
+        for place in range(first, size if arrays.key_steps[parent] else 0):
             arrays.next_labels[request["matched"]] = place + 1
             _match(arrays, _follow(arrays, parent, arrays.query_labels[place]))
         if waiting == request["matched"]:

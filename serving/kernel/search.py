@@ -16,12 +16,12 @@ from adindex.serving.kernel.request import match_anchors, read_exclusions, read_
 
 # A lookup spends most of its time waiting for memory, so it asks for records before it needs them.
 _LOOK_AHEAD = 4
+_MOST_IN_A_ROW = 8
 
 
 @inner
 def _queue_stored(arrays: Arrays, place: int, end: int) -> None:
     if place < end:
-        prefetch(arrays.ad_groups, arrays.postings[min(place + _LOOK_AHEAD, end - 1)]["group"])
         push(
             arrays, arrays.postings[place]["bound"], arrays.postings[place]["rank"] << 2 | STORED, place, end
         )
@@ -44,22 +44,29 @@ def _open_list(arrays: Arrays, key: int) -> None:
 
 
 @inner
-def _take_posting(arrays: Arrays, what: int, place: int, detail: int) -> None:
-    if what == STORED:
-        group = int(arrays.postings[place]["group"])
-        _queue_stored(arrays, place + 1, detail)
-    else:
-        group = detail
-        _queue_fresh(arrays, arrays.fresh_nodes[place]["left"])
-        _queue_fresh(arrays, arrays.fresh_nodes[place]["right"])
+def _take_stored(arrays: Arrays, start: int, end: int) -> int:
+    """Goes on past groups that show nothing, which costs less than queueing each. Returns how far."""
+    request, place = arrays.request[0], start
+    queued, last = request["queued"], min(start + _MOST_IN_A_ROW, end)
+    while place < last and request["queued"] == queued:
+        prefetch(arrays.ad_groups, arrays.postings[min(place + _LOOK_AHEAD, end - 1)]["group"])
+        visit_group(arrays, arrays.postings[place]["group"])
+        place += 1
+    _queue_stored(arrays, place, end)
+    return place - start
+
+
+@inner
+def _take_fresh(arrays: Arrays, node: int, group: int) -> None:
+    _queue_fresh(arrays, arrays.fresh_nodes[node]["left"])
+    _queue_fresh(arrays, arrays.fresh_nodes[node]["right"])
     if group > 0:
         visit_group(arrays, group)
-    elif (
-        campaign_passes(arrays, -group)
-        and arrays.campaign_visits[-group]["opened"] != arrays.request[0]["serial"]
-    ):
-        arrays.campaign_visits[-group]["opened"] = arrays.request[0]["serial"]
-        _open_list(arrays, find_key(arrays, CAMPAIGN_TAG | -group))
+    elif campaign_passes(arrays, -group):
+        visit, serial = arrays.campaign_visits[-group], arrays.request[0]["serial"]
+        if visit["opened"] != serial:
+            visit["opened"] = serial
+            _open_list(arrays, find_key(arrays, CAMPAIGN_TAG | -group))
 
 
 @inner
@@ -104,8 +111,12 @@ def _walk(arrays: Arrays) -> None:
         what, place, detail = pop(arrays)
         if what == AD:
             _take_ad(arrays, place, detail)
-        elif effort <= VISIT:
-            _take_posting(arrays, what, place, detail)
+        elif effort > VISIT:
+            continue
+        elif what == STORED:
+            steps += _take_stored(arrays, place, detail)
+        else:
+            _take_fresh(arrays, place, detail)
             steps += 1
 
 

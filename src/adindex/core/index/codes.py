@@ -15,9 +15,8 @@ def table_size_for(size: int, count: int, more: int | None) -> int | None:
 
     A table is stored about 57% full, so that a worker's overlay can add to it in place.
     """
-    if more is None:
-        return None if 0.5 * size <= count + 32 <= 0.65 * size else (count + 32) * 7 // 4
-    return None if count + more < 0.8 * size else 2 * (count + more + 32)
+    fits = 0.5 * size <= count + 32 <= 0.65 * size if more is None else count + more < 0.8 * size
+    return None if fits else (count + (more or 0) + 32) * 7 // 4
 
 
 def fit_codes(arrays: Arrays, name: str, more: int | None) -> None:

@@ -11,7 +11,8 @@ from adindex.core.index.layout import MOMENT_SHIFT, Ints
 
 
 def flags_of(rows: pa.Table, column: str = "active") -> NDArray[np.bool_]:
-    return np.asarray(rows[column].fill_null(False), np.bool_)
+    flags = rows[column]
+    return np.asarray(flags.fill_null(False) if flags.null_count else flags, np.bool_)
 
 
 def integers_of(column: pa.ChunkedArray, null: int) -> Ints:

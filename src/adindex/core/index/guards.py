@@ -44,7 +44,7 @@ def write_guards(arrays: Arrays, reader: TextReader, table: str, rows: pa.Table)
     slots, new = np.concatenate([slots, twins]), np.concatenate([new, np.zeros(len(twins), new.dtype)])
     old = arrays.guards[slots]
     arrays.guards[slots] = new
-    for level in {*np.unique(old["level"]), *np.unique(new["level"])}:
+    for level in np.union1d(old["level"], new["level"]):
         spans = arrays[GUARDED_TABLES[level]]["guards"]
         move_members(arrays, spans, _members(old, level), _members(new, level))
 

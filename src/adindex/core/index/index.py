@@ -41,6 +41,7 @@ class Index:
         ):
             arrays.extend_to(name, 1)
         intern_codes(arrays, "key", np.arange(1, EVERYONE + 1))
+        arrays.extend_to("key_steps", EVERYONE + 1)
         index = cls(mapping, arrays)
         index.seal()
         return index

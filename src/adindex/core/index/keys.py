@@ -56,15 +56,18 @@ def _read_tokens(arrays: Arrays, reader: TextReader, texts: pa.Array) -> tuple[I
 
 def _add_paths(arrays: Arrays, tokens: Ints, offsets: Ints, roots: Ints) -> Ints:
     # A word may add one step, and a run of several words one more.
-    fit_codes(arrays, "key", len(tokens) + int(np.count_nonzero(tokens & _STARTS_RUN == 0)))
+    most = len(tokens) + int(np.count_nonzero(tokens & _STARTS_RUN == 0))
+    fit_codes(arrays, "key", most)
+    arrays.reserve("key_steps", arrays.used["key_codes"] + most - arrays.used["key_steps"])
     count = np.array([arrays.used["key_codes"]])
     keys = _walk_all(arrays, count, tokens, offsets, roots, np.empty(np.diff(offsets).max(), np.int64))
-    arrays.used["key_codes"] = int(count[0])
+    arrays.used["key_codes"] = arrays.used["key_steps"] = int(count[0])
     return keys
 
 
 @inner
 def _step(arrays: Arrays, count: Ints, parent: int, label: int) -> int:
+    arrays.key_steps[parent] |= 1 << (label & 15)
     return add_code(arrays.key_table, arrays.key_codes, count, parent << LABEL_BITS | label)
 
 

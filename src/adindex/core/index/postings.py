@@ -16,7 +16,7 @@ from adindex.core.index.codes import intern_codes
 from adindex.core.index.compiling import compiled, inner
 from adindex.core.index.layout import CAMPAIGN_TAG, LOW_HALF, NO_BID, POSTING, Ints, Record
 from adindex.core.index.lists import bounds_of, entries_of
-from adindex.core.index.sorting import regroup
+from adindex.core.index.sorting import sort_pairs
 
 
 class Postings(NamedTuple):
@@ -31,21 +31,18 @@ def post_everything(arrays: Arrays) -> None:
     """Makes the stored posting lists anew, with bounds as tight as they can be."""
     arrays.ad_groups["posted_quality"] = 0
     groups = lift_groups(arrays, np.arange(1, arrays.used["ad_groups"]))
-    groups = groups[np.argsort(arrays.ad_groups["posted_rank"][groups])]
-    parts = [post_keywords(arrays, keywords_of(arrays, groups)), post_displays(arrays, groups)]
-    # Search and display never share a list, so each list is in order of rank already.
+    parts = post_keywords(arrays, np.arange(1, arrays.used["keywords"])), post_displays(arrays, groups)
     keys, bounds, ranks, groups = (np.concatenate(column) for column in zip(*parts, strict=True))
     del parts
-    bits = bounds.view(np.int64)
-    order = np.arange(len(keys))
-    for digit in (~bits & 1, ~bits >> 1 & 0x7FFFFFFF, ~bits >> 32 & 0x7FFFFFFF, keys):
-        order = regroup(order, digit)
-    stored = np.empty(len(keys), POSTING)
-    stored["bound"], stored["rank"], stored["group"] = bounds[order], ranks[order], groups[order]
-    arrays.replace("postings", stored)
     starts = np.zeros(arrays.used["key_codes"] + 1, np.int32)
     np.cumsum(np.bincount(keys, minlength=len(starts) - 1), out=starts[1:])
     arrays.replace("posting_starts", starts)
+    # Positive doubles sort as their bits do.
+    worse, places = _sort_lists(starts.copy(), keys, -bounds.view(np.int64), ranks << 32 | groups)
+    stored = np.empty(len(keys), POSTING)
+    stored["bound"] = (-worse).view(np.float64)
+    stored["rank"], stored["group"] = places >> 32, places & LOW_HALF
+    arrays.replace("postings", stored)
 
 
 def keywords_of(arrays: Arrays, groups: Ints) -> Ints:
@@ -53,10 +50,7 @@ def keywords_of(arrays: Arrays, groups: Ints) -> Ints:
 
 
 def post_keywords(arrays: Arrays, slots: Ints) -> Postings:
-    keywords = arrays.keywords[slots]
-    groups = keywords["group"].astype(np.int64)
-    bids = np.where(keywords["bid"] == NO_BID, arrays.ad_groups["posted_bid"][groups], keywords["bid"])
-    return _postings(arrays, keywords["key"].astype(np.int64), bids, groups)
+    return _postings(arrays, *_read_keywords(arrays, slots))
 
 
 def post_displays(arrays: Arrays, groups: Ints) -> Postings:
@@ -68,14 +62,51 @@ def post_displays(arrays: Arrays, groups: Ints) -> Postings:
     anchors, rows = anchors_of(arrays, groups, campaigns)
     keys = intern_codes(arrays, "key", np.concatenate([anchors, CAMPAIGN_TAG | campaigns]))
     groups = np.concatenate([groups[rows], groups])
-    return _postings(arrays, keys, arrays.ad_groups["posted_bid"][groups], groups)
+    return _postings(arrays, keys, np.full_like(keys, NO_BID), groups)
 
 
 def _postings(arrays: Arrays, keys: Ints, bids: Ints, groups: Ints) -> Postings:
-    bounds = bids * arrays.ad_groups["posted_quality"][groups]
-    useful = bounds > 0
-    groups = groups[useful]
-    return Postings(keys[useful], bounds[useful], arrays.ad_groups["posted_rank"][groups], groups)
+    """Uses up the arrays that it is given."""
+    bounds = np.empty(len(keys), np.float64)
+    count = _bound_all(arrays, keys, bids, groups, bounds)
+    return Postings(keys[:count], bounds[:count], bids[:count], groups[:count])
+
+
+@compiled
+def _read_keywords(arrays: Arrays, slots: Ints) -> tuple[Ints, Ints, Ints]:
+    keys, bids, groups = np.empty_like(slots), np.empty_like(slots), np.empty_like(slots)
+    for row in range(len(slots)):
+        keyword = arrays.keywords[slots[row]]
+        keys[row], bids[row], groups[row] = keyword["key"], keyword["bid"], keyword["group"]
+    return keys, bids, groups
+
+
+@compiled
+def _bound_all(arrays: Arrays, keys: Ints, bids: Ints, groups: Ints, bounds: NDArray[np.float64]) -> int:
+    """Moves the postings that can win anything to the front, with their ranks in place of their bids."""
+    count = 0
+    for row in range(len(keys)):
+        group = arrays.ad_groups[groups[row]]
+        bound = (group["posted_bid"] if bids[row] == NO_BID else bids[row]) * group["posted_quality"]
+        if bound > 0:
+            keys[count], groups[count] = keys[row], groups[row]
+            bounds[count], bids[count] = bound, group["posted_rank"]
+            count += 1
+    return count
+
+
+@compiled
+def _sort_lists(ends: NDArray[np.int32], keys: Ints, firsts: Ints, seconds: Ints) -> tuple[Ints, Ints]:
+    """Sorts pairs by key and then by themselves. `ends` begins as where each key's list starts."""
+    values, partners = np.empty_like(firsts), np.empty_like(seconds)
+    for row in range(len(keys)):
+        values[ends[keys[row]]], partners[ends[keys[row]]] = firsts[row], seconds[row]
+        ends[keys[row]] += 1
+    start = 0
+    for end in ends:
+        sort_pairs(values[start:], partners[start:], end - start)
+        start = end
+    return values, partners
 
 
 @inner

@@ -41,14 +41,14 @@ def first_at_least(values: Ints, start: int, end: int, wanted: int) -> int:
 
 @inner
 def sort_pairs(values: Ints, partners: Ints, count: int) -> None:
-    """Shell-sorts the first `count` values and moves their partners along. Pass one array twice for none."""
+    """Shell-sorts the first `count` pairs. To sort one array, pass it twice."""
     gap = 1
     while gap < count // 9:
         gap = 3 * gap + 1
     while gap:
         for last in range(gap, count):
             value, partner, place = values[last], partners[last], last
-            while place >= gap and values[place - gap] > value:
+            while place >= gap and (values[place - gap], partners[place - gap]) > (value, partner):
                 values[place], partners[place] = values[place - gap], partners[place - gap]
                 place -= gap
             values[place], partners[place] = value, partner

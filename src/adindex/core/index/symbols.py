@@ -9,10 +9,12 @@ import pyarrow as pa
 from adindex.core.errors import InputError
 from adindex.core.index.arrays import Arrays, Symbols
 from adindex.core.index.codes import bucket_of, next_bucket, table_size_for
-from adindex.core.index.compiling import compiled, inner
+from adindex.core.index.compiling import compiled, inner, prefetch
 from adindex.core.index.layout import LOW_HALF, RECORDS_OF, Bytes, Ints
 
 Strings: TypeAlias = pa.Array | pa.ChunkedArray | Sequence[str]
+
+_LOOK_AHEAD = 6
 
 
 def intern(arrays: Arrays, name: str, strings: Strings) -> Ints:
@@ -66,7 +68,7 @@ def _flatten(strings: Strings) -> tuple[Bytes, Ints]:
     if array.null_count:
         array = array.fill_null("")
     if isinstance(array, pa.ChunkedArray):
-        array = array.combine_chunks()
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     _, offset_buffer, text_buffer = array.buffers()
     offsets = np.frombuffer(offset_buffer, np.int64, len(array) + 1, 8 * array.offset)
     text = np.frombuffer(text_buffer or b"", np.uint8)
@@ -84,15 +86,14 @@ def place_of(symbols: Symbols, symbol: int) -> tuple[int, int]:
 @inner
 def _hash(text: Bytes, start: int, end: int) -> int:
     value = 0
-    for place in range(start, end):
-        value = (value + text[place] + 1) * 0x100000001B3
+    for byte in text[start:end]:
+        value = (value + byte + 1) * 0x100000001B3
     return value
 
 
 @inner
-def _probe(symbols: Symbols, text: Bytes, start: int, end: int) -> int:
-    """The bucket that holds a string, or the empty one that would."""
-    bucket = bucket_of(_hash(text, start, end), len(symbols.table))
+def _probe(symbols: Symbols, text: Bytes, start: int, end: int, bucket: int) -> int:
+    """From a string's first bucket to the one that holds it, or the empty one that would."""
     while symbols.table[bucket]:
         own_start, own_end = place_of(symbols, symbols.table[bucket])
         shift = own_start - start
@@ -108,7 +109,8 @@ def _probe(symbols: Symbols, text: Bytes, start: int, end: int) -> int:
 
 @inner
 def find_symbol(symbols: Symbols, text: Bytes, start: int, end: int) -> int:
-    return int(symbols.table[_probe(symbols, text, start, end)])
+    bucket = bucket_of(_hash(text, start, end), len(symbols.table))
+    return int(symbols.table[_probe(symbols, text, start, end, bucket)])
 
 
 @inner
@@ -126,11 +128,18 @@ def sorts_before(symbols: Symbols, first: int, second: int) -> bool:
 @compiled
 def _look_up(symbols: Symbols, count: int, text: Bytes, offsets: Ints, found: Ints, adding: bool) -> int:
     for row in range(len(found)):
+        found[row] = bucket_of(_hash(text, offsets[row], offsets[row + 1]), len(symbols.table))
+    last = len(found) - 1
+    for row in range(len(found)):
+        # A probe waits for memory three times, so each of those loads is begun some rows ahead.
+        prefetch(symbols.table, found[min(row + 3 * _LOOK_AHEAD, last)])
+        prefetch(symbols.ends, symbols.table[found[min(row + 2 * _LOOK_AHEAD, last)]])
+        prefetch(symbols.text, symbols.ends[symbols.table[found[min(row + _LOOK_AHEAD, last)]]] - 1)
         start, end = offsets[row], offsets[row + 1]
         if start == end:
             found[row] = 0
             continue
-        bucket = _probe(symbols, text, start, end)
+        bucket = _probe(symbols, text, start, end, found[row])
         if adding and not symbols.table[bucket]:
             shift = symbols.ends[count - 1] - start
             for place in range(start, end):
