@@ -90,3 +90,14 @@ def test_small_increments_are_compacted_in_order(shop):
     assert shop.bids()["1"] == 10
     shop.build()
     assert shop.bids()["1"] == 10
+
+
+def test_compaction_does_not_tie_old_changes_to_new_ones(shop):
+    shop.settings = "keep_versions = 3\nkeep_builds = 1\n"
+    shop.build(as_of=now() - 9 * DAY)
+    for bid in range(1, 8):
+        merge_a_change(shop, bid, at=now() - 8 * DAY)
+    shop.build(as_of=now() - DAY)
+    for bid in (8, 9, 10):
+        history = merge_a_change(shop, bid).history
+    assert sum(increment.events for increment in history.increments) == 3
