@@ -35,7 +35,7 @@ def fuzz_api(folder, seconds):
             *("--header", f"Authorization: {ADMIN['authorization']}", "--max-time", str(seconds)),
             # A schema cannot say which tokens, filters and events make sense, so valid ones may get 422.
             *("--checks", "all", "--exclude-checks", "positive_data_acceptance"),
-            "--continue-on-failure",
+            *("--request-timeout", "60", "--continue-on-failure"),
         ]
         done = subprocess.run(command, cwd=folder, env=os.environ | {"NO_PROXY": "127.0.0.1"})
         return not done.returncode and server.process.poll() is None
