@@ -88,6 +88,9 @@ if __name__ == "__main__":
     set_up_logs("jobs")
     try:
         run_job(msgspec.msgpack.decode(sys.stdin.buffer.read(), type=Config), sys.argv[1])
+    except OSError as error:
+        log.error("A job's record cannot be written", extra={"job": sys.argv[1], "error": str(error)})
+        sys.exit(1)
     except Exception:
         log.exception("A job crashed", extra={"job": sys.argv[1]})
         sys.exit(1)
