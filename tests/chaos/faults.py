@@ -72,10 +72,9 @@ def fail_writes(site, target, seconds):
 
 
 def fill(site, target, seconds):
-    """Leaves nothing, or too little for a version."""
-    _queue(site, "merge")
-    with filled(site.disk, spare_bytes=int(seconds) * 20_000):
-        time.sleep(seconds + 3)
+    """Leaves nothing, or too little for a version, and has versions made."""
+    with filled(site.disk, spare_bytes=int(seconds) * 30_000):
+        publish_at_once(site, target, seconds)
 
 
 def publish_at_once(site, target, seconds):
@@ -120,8 +119,8 @@ _WEIGHTS = {
     (empty, "redis"): 5,
     (restore, "redis"): 6,
     (fail_writes, "jobs"): 3,
-    (fill, "disk"): 4,
-    (publish_at_once, "store"): 8,
+    (fill, "disk"): 5,
+    (publish_at_once, "store"): 7,
     (queue_at_once, "queue"): 2,
 }
 

@@ -154,7 +154,7 @@ def site_of_its_own(seed, roles, settings):
         Site(folder, stack, seed, roles, settings) as site,
     ):
         yield site
-    say(f"{site.summary()}, {len(site.problems)} problems")
+        say(f"{site.summary()}, {len(site.problems)} problems")
     if site.problems:
         raise SystemExit(f"Failed. The logs are kept in {folder}")
     shutil.rmtree(folder)
