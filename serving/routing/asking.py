@@ -13,7 +13,7 @@ from adindex.serving.messages import AFTER_SECONDS, Lookup
 from adindex.serving.routing.fleet import Fleet
 from adindex.serving.routing.layouts import Layout, Shard
 from adindex.serving.routing.link import Link
-from adindex.serving.shard_messages import ShardReply, ShardRequest
+from adindex.serving.shard_messages import Placement, ShardReply, ShardRequest
 
 _encode = msgspec.json.Encoder().encode
 
@@ -96,7 +96,8 @@ class Asker:
                             self._board.count_failover()
                         link, placement = waiting.pop(0)
                         running[asyncio.create_task(link.ask(call.path, call.body, placement))] = link
-                    if reply := await self._next_reply(running, causes, has_more=bool(waiting)):
+                    patience = self._patience(shard, waiting[0][1], len(running)) if waiting else None
+                    if reply := await self._next_reply(running, causes, patience):
                         return reply
         except TimeoutError:
             causes += [f"{link.url}: It was silent for {call.seconds:g} s." for link in running.values()]
@@ -105,11 +106,15 @@ class Asker:
                 task.cancel()
         raise UnavailableError(" ".join(causes))
 
-    async def _next_reply(
-        self, running: dict[asyncio.Task[ShardReply], Link], causes: list[str], has_more: bool
-    ) -> ShardReply | None:
+    def _patience(self, shard: Shard, next_in_turn: Placement, running: int) -> float:
         # Ever more patient, so that a lookup which is heavy in itself is not sent to every replica.
-        patience = self._hedge_after * 2 ** (len(running) - 1) if has_more else None
+        seconds = self._hedge_after * 2.0 ** (running - 1)
+        # A late answer is better than one with paused ads in it.
+        return max(seconds, self._timeout / 2) if shard.is_lagging(next_in_turn) else seconds
+
+    async def _next_reply(
+        self, running: dict[asyncio.Task[ShardReply], Link], causes: list[str], patience: float | None
+    ) -> ShardReply | None:
         done, _ = await asyncio.wait(running, timeout=patience, return_when=asyncio.FIRST_COMPLETED)
         if not done:
             for link in running.values():

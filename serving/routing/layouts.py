@@ -20,14 +20,17 @@ class Shard:
     def live(self) -> list[Placement]:
         return [placement for link, placement in self.replicas if not link.problem]
 
+    def is_lagging(self, placement: Placement) -> bool:
+        """Such a replica may show ads that the others know to be paused."""
+        return placement.lag_ms > min((each.lag_ms for each in self.live), default=0) + _FAR_BEHIND_MS
+
     def in_turn(self, settled_version: int) -> list[tuple[Link, Placement]]:
         """The best to ask first. A replica that seemed down comes last, since it may be back."""
-        lag_bound = min((placement.lag_ms for placement in self.live), default=0) + _FAR_BEHIND_MS
 
         def cost(replica: tuple[Link, Placement]) -> tuple[float, ...]:
             link, placement = replica
-            is_behind = placement.lag_ms > lag_bound or placement.version < settled_version
-            return bool(link.problem), link.suspect, is_behind, link.busy, random.random()
+            is_lagging, is_outdated = self.is_lagging(placement), placement.version < settled_version
+            return bool(link.problem), is_lagging, link.suspect, is_outdated, link.busy, random.random()
 
         return sorted(self.replicas, key=cost)
 

@@ -24,7 +24,7 @@ def test_a_fresh_replica_comes_first_however_busy_and_one_that_seems_down_last()
         link("outdated", version=4),
         link("busy", busy=9),
         link("idle", lag_ms=900),
-    ) == ["idle", "busy", "outdated", "lagging", "failed", "down"]
+    ) == ["idle", "busy", "outdated", "failed", "lagging", "down"]
 
 
 def test_the_first_replica_to_load_a_version_does_not_get_all_the_traffic():
