@@ -1,5 +1,5 @@
 # Run with: promtool test rules ops/alerts_test.yml
-rule_files: [alerts.yml]
+rule_files: [alerts.yml, router_alerts.yml]
 evaluation_interval: 1m
 tests:
   - name: a healthy deployment that is quiet and has an old version raises nothing
@@ -14,6 +14,9 @@ tests:
       - {series: 'adindex_version_age_seconds{job="adindex"}', values: 9000+60x90}
       - {series: 'adindex_median_bid_micros{job="adindex"}', values: 900000+1000x90}
       - {series: 'adindex_servable_ads{job="adindex"}', values: 5000-1x90}
+      - {series: 'adindex_shard_replicas{job="adindex", shard="0"}', values: 2x40 1x50}
+      - {series: 'adindex_replica_up{job="adindex", replica="spare"}', values: 0x90}
+      - {series: 'adindex_partial_lookups_total{job="adindex"}', values: 4x90}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 80m, exp_samples: []}
 
@@ -41,6 +44,12 @@ tests:
       - {series: 'adindex_version_age_seconds{job="adindex"}', values: 0+60x90}
       - {series: 'adindex_median_bid_micros{job="adindex"}', values: 900000x50 9000x40}
       - {series: 'adindex_servable_ads{job="adindex"}', values: 5000x50 3000x40}
+      - {series: 'adindex_shard_replicas{job="adindex", instance="a", shard="0"}', values: 2x90}
+      - {series: 'adindex_shard_replicas{job="adindex", instance="a", shard="1"}', values: 1x50 0x40}
+      - {series: 'adindex_shard_replicas{job="adindex", instance="b", shard="1"}', values: 1x50 0x40}
+      - {series: 'adindex_replica_up{job="adindex", instance="a", replica="1a"}', values: 1x50 0x40}
+      - {series: 'adindex_replica_up{job="adindex", instance="b", replica="1a"}', values: 1x50 0x40}
+      - {series: 'adindex_partial_lookups_total{job="adindex"}', values: 0+1x90}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 80m
@@ -59,3 +68,6 @@ tests:
           - {labels: '{alertname="AdindexMergeOverdue"}', value: 1}
           - {labels: '{alertname="AdindexMedianBidMoved"}', value: 1}
           - {labels: '{alertname="AdindexServableAdsFell"}', value: 1}
+          - {labels: '{alertname="AdindexShardDown"}', value: 1}
+          - {labels: '{alertname="AdindexReplicaDown"}', value: 1}
+          - {labels: '{alertname="AdindexAnswersPartial"}', value: 1}

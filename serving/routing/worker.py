@@ -16,6 +16,7 @@ from adindex.serving.api.app import Api, Direct
 from adindex.serving.api.board import Board
 from adindex.serving.api.health_routes import add_health_routes
 from adindex.serving.api.lookups import EXAMPLE, lookup_endpoints
+from adindex.serving.api.metrics import gauge_family
 from adindex.serving.api.openapi import Operation
 from adindex.serving.api.pulse import Pulse
 from adindex.serving.api.router import Router, json_response
@@ -83,8 +84,11 @@ def _add_routes(router: Router, fleet: Fleet, pulse: Pulse, board: Board) -> Non
         up = GaugeMetricFamily("adindex_replica_up", "1 if the router can use it.", labels=["replica"])
         for state in fleet.states():
             up.add_metric([state.url], state.problem is None)
+        layouts = fleet.layouts()
+        ready = {str(shard.number): len(shard.live) for shard in layouts[0].shards} if layouts else {}
         return [
             up,
+            gauge_family("shard_replicas", "Replicas of it that the router can use.", "shard", ready),
             CounterMetricFamily(
                 "adindex_failovers", "Times that another replica was asked.", board.failovers()
             ),

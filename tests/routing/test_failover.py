@@ -1,11 +1,15 @@
 """Replicas die, hang and change layout, and callers do not notice. A whole shard, they do."""
 
+import re
 import signal
+from pathlib import Path
 
 from adindex.batch.merge import merge
 from adindex.core.store import Store
 from tests.routing.cluster import BROAD, metric
 from tests.servers import eventually
+
+ALERTS = Path(__file__).parents[2] / "ops/router_alerts.yml"
 
 
 def test_no_request_is_lost_while_a_replica_is_killed_and_a_version_is_published(cluster):
@@ -70,6 +74,10 @@ def test_with_a_shard_down_only_a_lookup_that_allows_it_is_answered_and_that_is_
     assert explanation["partial"] and "shards that answered" in explanation["reasons"][0]["message"]
     assert metric(router, "adindex_partial_lookups_total") == 1
     eventually(lambda: router.http.get("/readyz").status_code == 503)
+    eventually(lambda: metric(router, 'adindex_shard_replicas{shard="1"}') == 0)
+    assert metric(router, 'adindex_shard_replicas{shard="0"}') > 0
+    exposed = set(re.findall(r"^adindex_\w+", router.http.get("/metrics").text, re.MULTILINE))
+    assert set(re.findall(r"adindex_\w+", ALERTS.read_text())) <= exposed
 
     for name in ("1a", "1b"):
         cluster.restart(name)
