@@ -9,6 +9,7 @@ from adindex.core.config.settings import Config
 from adindex.core.errors import AdindexError, DamagedError, UnavailableError
 from adindex.core.manifest import Cursors, StoredFile
 from adindex.core.store import Store
+from adindex.importer.mapper import Mapper
 from adindex.serving.health import FollowerHealth
 from adindex.serving.messages import Answer, Explanation, Lookup, Question
 from adindex.serving.replica import Replica
@@ -44,6 +45,7 @@ class Follower:
         """The layout before `shards` changed, which routers need until every shard has the new one."""
         self._outgoing_until = 0.0
         self._verified: set[StoredFile] = set()
+        self._mapper: Mapper | None = None
         self._earlier_changes = 0
         self._failure: Exception | None = None
         self._progressed = threading.Event()
@@ -178,10 +180,17 @@ class Follower:
             )
         with self._store.pin(manifest):
             files = {*manifest.index_files(self._shard), *manifest.row_files(self._shard)}
-            self._store.verify_all(file for file in files if not self._has_verified(file))
+            unverified = [file for file in files if not self._has_verified(file)]
+            if self._served:
+                for file in unverified:  # in turn, which leaves the other cores to lookups
+                    self._store.verify(file)
+            else:
+                self._store.verify_all(unverified)
             self._verified = files
             warm_up()
-            return Replica(self._config, self._store, manifest, self._shard)
+            if self._mapper is None or self._mapper.mapping != manifest.mapping:
+                self._mapper = Mapper(manifest.mapping)
+            return Replica(self._config, self._store, manifest, self._mapper, self._shard)
 
     def _has_verified(self, file: StoredFile) -> bool:
         # A cache may have let it go since.

@@ -30,7 +30,9 @@ _EVENTS_AT_ONCE = 2_000
 class Replica:
     """Lookups may come from any thread. Only one may call `advance`."""
 
-    def __init__(self, config: Config, store: Store, manifest: Manifest, shard: int | None) -> None:
+    def __init__(
+        self, config: Config, store: Store, manifest: Manifest, mapper: Mapper, shard: int | None
+    ) -> None:
         """Serves one shard, or all. Its files must have been verified."""
         self.manifest = manifest
         self.mark = manifest.cut.mark
@@ -46,7 +48,7 @@ class Replica:
         """Which shard of how many it answers for."""
         self._config = config
         self._shard = shard
-        self._mapper = Mapper(manifest.mapping)
+        self._mapper = mapper
         self._lock = threading.Lock()
         with ExitStack() as held:
             held.enter_context(store.pin(manifest))

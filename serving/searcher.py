@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from adindex.core.errors import InputError
+from adindex.core.index.files import touch_pages
 from adindex.core.index.index import Index
 from adindex.core.index.layout import DISPLAY, PRIVATE, SEARCH, Records
 from adindex.core.index.programs import MARK, compile_rules, ordinal_of
@@ -49,6 +50,13 @@ class Searcher:
         self._zones = 0
         self._filtering = False
         self._make_room()
+
+    def warm(self) -> None:
+        """Does now what the first lookups would otherwise wait for."""
+        touch_pages(self._arrays)
+        for name in ("group_visits", "campaign_visits"):
+            self._arrays[name].view(np.uint8).fill(0)
+        self.search(Lookup(), now())
 
     def overlay(self, rows: dict[str, pa.Table]) -> None:
         self.index.overlay(rows)

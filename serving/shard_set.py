@@ -21,6 +21,7 @@ class ShardSet:
             if only in (None, shard):
                 arrays, _ = map_files({name: store.path(file) for name, file in files.items()})
                 self._searchers[shard] = Searcher(Index(manifest.mapping, arrays))
+                self._searchers[shard].warm()
         self._first = next(iter(self._searchers.values()))
         self.time_of = self._first.time_of
 

@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 
 _SLOW_START_SECONDS = 3
 # How long a lookup may wait for a thread that holds the interpreter. Python's default is 5 ms.
-_SWITCH_SECONDS = 0.0005
+_SWITCH_SECONDS = 0.0001
 
 
 def run_worker(

@@ -144,13 +144,15 @@ def _in_time(arrays: Arrays, starts_at: int, ends_at: int, schedule: int, zone: 
 
 
 @inner
+def is_targeted(arrays: Arrays, targeting: int) -> bool:
+    return not targeting or _rule_passes(arrays.programs, targeting, arrays.user, 0, 0)
+
+
+@inner
 def delivers(arrays: Arrays, row: Record, zone: int) -> bool:
-    """Tests what campaigns and groups have in common."""
-    return (
-        (not row["targeting"] or _rule_passes(arrays.programs, row["targeting"], arrays.user, 0, 0))
-        and _in_time(arrays, row["starts_at"], row["ends_at"], row["schedule"], zone)
-        and _guards_pass(arrays, row["guards"], row["requires"], zone)
-    )
+    """Tests a campaign's or a group's times and guards."""
+    in_time = _in_time(arrays, row["starts_at"], row["ends_at"], row["schedule"], zone)
+    return in_time and _guards_pass(arrays, row["guards"], row["requires"], zone)
 
 
 @inner
@@ -164,6 +166,7 @@ def campaign_passes(arrays: Arrays, slot: int) -> bool:
         visit["passed"] = (
             campaign["active"]
             and campaign["kind"] == request["kind"]
+            and is_targeted(arrays, campaign["targeting"])
             and advertiser["active"]
             and delivers(arrays, campaign, visit["zone"])
             and _guards_pass(arrays, advertiser["guards"], 0, visit["zone"])

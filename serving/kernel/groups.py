@@ -7,7 +7,7 @@ from adindex.core.index.lists import bounds_of
 from adindex.core.index.postings import quality_of
 from adindex.core.index.sorting import first_at_least
 from adindex.core.index.symbols import sorts_before
-from adindex.serving.kernel.eligibility import ad_passes, campaign_passes, delivers
+from adindex.serving.kernel.eligibility import ad_passes, campaign_passes, delivers, is_targeted
 from adindex.serving.kernel.queue import AD, push
 
 
@@ -55,11 +55,22 @@ def _advertiser_is_full(arrays: Arrays, group: Record) -> bool:
 
 
 @inner
+def prepare_visit(arrays: Arrays, slot: int) -> None:
+    """Asks memory for what a visit will read beyond the group's own record."""
+    group = arrays.ad_groups[slot]
+    prefetch(arrays.programs, group["targeting"])
+    prefetch(arrays.campaigns, group["campaign"])
+    prefetch(arrays.campaign_visits, group["campaign"])
+
+
+@inner
 def visit_group(arrays: Arrays, slot: int) -> None:
     request, group = arrays.request[0], arrays.ad_groups[slot]
-    if not group["active"] or not campaign_passes(arrays, group["campaign"]):
+    if not (group["active"] and is_targeted(arrays, group["targeting"])):
         return
-    if arrays.group_visits[slot] == request["serial"] or _advertiser_is_full(arrays, group):
+    if not campaign_passes(arrays, group["campaign"]) or _advertiser_is_full(arrays, group):
+        return
+    if arrays.group_visits[slot] == request["serial"]:
         return
     arrays.group_visits[slot] = request["serial"]
     prefetch(arrays.entries, group["keywords"][START])

@@ -9,13 +9,13 @@ from adindex.core.index.layout import CAMPAIGN_TAG, DISPLAY, Record
 from adindex.core.index.postings import quality_of, stored_list
 from adindex.core.index.sorting import sort_distinct
 from adindex.serving.kernel.eligibility import campaign_passes
-from adindex.serving.kernel.groups import visit_group
+from adindex.serving.kernel.groups import prepare_visit, visit_group
 from adindex.serving.kernel.narrowing import COUNT_HOLDERS, VISIT, reach_filtered
 from adindex.serving.kernel.queue import AD, FRESH, STORED, pop, push
 from adindex.serving.kernel.request import match_anchors, read_exclusions, read_query, read_user
 
 # A lookup spends most of its time waiting for memory, so it asks for records before it needs them.
-_LOOK_AHEAD = 4
+_LOOK_AHEAD = 6
 _MOST_IN_A_ROW = 8
 
 
@@ -50,6 +50,7 @@ def _take_stored(arrays: Arrays, start: int, end: int) -> int:
     queued, last = request["queued"], min(start + _MOST_IN_A_ROW, end)
     while place < last and request["queued"] == queued:
         prefetch(arrays.ad_groups, arrays.postings[min(place + _LOOK_AHEAD, end - 1)]["group"])
+        prepare_visit(arrays, arrays.postings[min(place + _LOOK_AHEAD // 2, end - 1)]["group"])
         visit_group(arrays, arrays.postings[place]["group"])
         place += 1
     _queue_stored(arrays, place, end)

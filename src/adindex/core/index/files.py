@@ -38,6 +38,12 @@ def map_files(paths: Mapping[str, Path]) -> tuple[Arrays, Wear]:
     return arrays, header.wear
 
 
+def touch_pages(arrays: Arrays) -> None:
+    """Maps every page now, or the first lookups of a version would wait while each is."""
+    for name in STORED:
+        arrays.filled(name).view(np.uint8)[:: mmap.PAGESIZE].sum()
+
+
 def write_files(arrays: Arrays, wear: Wear, folder: Path, previous: Mapping[str, Path]) -> dict[str, Path]:
     """Writes the arrays that differ from the previous files, if there are any."""
     previously_used = _read_header(previous).used if previous else {}
