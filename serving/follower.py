@@ -25,6 +25,7 @@ _POLL_SECONDS = 0.05
 _RETRY_SECONDS = 0.25
 _RETRY_DAMAGED_SECONDS = 2.0
 _OUTGOING_SECONDS = 60
+_FIRST_CATCH_UP = "The changes since the snapshots are being read for the first time."
 _REFILLING = (
     "The view was lost and is being refilled. If this lasts, check that `adindex stream` is running, "
     "or without Kafka `adindex binlog`."
@@ -34,8 +35,14 @@ _REFILLING = (
 class Follower:
     """Lookups may come from any thread, and never touch the network or wait for a version to load."""
 
-    def __init__(self, config: Config, shard: int | None = None) -> None:
-        """With a shard, it answers for that shard's ad groups only."""
+    def __init__(self, config: Config, shard: int | None = None, patience: float = 0) -> None:
+        """With a shard, it answers for that shard's ad groups only.
+
+        In a new deployment it is not ready until the feeds have caught up once, or have stood still for
+        `patience` seconds: the bare snapshots would show ads that have since been paused.
+        """
+        self._patience = patience
+        self._feeds_moved: tuple[Cursors | None, float] = (None, 0)
         self._config = config
         self._shard = shard
         self._store = Store(config)
@@ -118,6 +125,8 @@ class Follower:
             return str(failure)
         tails = [tail for tail in (self._next, self._served) if tail]
         problems = [tail.problem or (_REFILLING if tail.replica.awaits_refill else None) for tail in tails]
+        if self._feeds_moved[0] is not None and not self._served:
+            problems.append(_FIRST_CATCH_UP)
         return next(filter(None, problems), self._store.polling_problem())
 
     def _run(self) -> None:
@@ -140,6 +149,8 @@ class Follower:
         for tail in (self._next, self._served, self._outgoing):
             if tail:
                 tail.close()
+        self._next = self._served = self._outgoing = None
+        self._failure = UnavailableError("The index has been closed.")
 
     def _report(self, error: Exception) -> None:
         if str(error) != str(self._failure):
@@ -161,10 +172,17 @@ class Follower:
             self._next = None
         if self._next is None and not (self._served and _is_current(self._served, version)):
             self._next = Tail(self._load(view), view, self._wake)
-        if self._next and self._next.replica.caught_up:
+        if self._next and self._next.replica.caught_up and not self._awaits_feeds(self._next.replica):
             self._hand_over(self._next, view)
         elif self._next and not self._served and self._next.problem:
             raise UnavailableError(self._next.problem)
+
+    def _awaits_feeds(self, replica: Replica) -> bool:
+        if self._served or replica.was_ever_complete:
+            return False
+        if replica.cursors != self._feeds_moved[0]:
+            self._feeds_moved = replica.cursors, time.monotonic()
+        return time.monotonic() - self._feeds_moved[1] < self._patience
 
     def _wake(self) -> None:
         if self._next:

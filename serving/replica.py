@@ -40,6 +40,7 @@ class Replica:
         self.complete_at = manifest.cut.complete_at or _oldest_as_of(manifest)
         self.caught_up = False
         self.awaits_refill = False
+        self.was_ever_complete = bool(manifest.cut.complete_at)
         self.intact = True
         """False once an edit has failed halfway, after which the index must not answer."""
         self.changes = 0
@@ -93,6 +94,7 @@ class Replica:
             self.cursors = state.cursors
             known = complete_at(state, self._config, read_at) or 0
             self.complete_at = max(self.complete_at, known) if self.caught_up else known or self.complete_at
+            self.was_ever_complete |= bool(known)
             # A view that is still being refilled may lack a pause that was served before it was lost.
             self.caught_up |= is_refilled(state, self._config, read_at)
             self.awaits_refill = not self.caught_up

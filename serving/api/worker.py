@@ -29,6 +29,7 @@ from adindex.serving.messages import Answer
 logger = logging.getLogger(__name__)
 
 _SLOW_START_SECONDS = 3
+_FEED_PATIENCE_SECONDS = 15
 # How long a lookup may wait for a thread that holds the interpreter. Python's default is 5 ms.
 _SWITCH_SECONDS = 0.0001
 
@@ -38,7 +39,7 @@ def run_worker(
 ) -> None:
     """Returns after SIGINT or SIGTERM, or once `stop` is set, when the requests under way are answered."""
     sys.setswitchinterval(_SWITCH_SECONDS)
-    follower = Follower(config, shard)
+    follower = Follower(config, shard, _FEED_PATIENCE_SECONDS)
     parts = Parts(config, follower, board)
     direct = lookup_endpoints(parts.lookups.answer_one, parts.lookups.answer_many, Answer)
     app = Api(

@@ -1,3 +1,4 @@
+import json
 import shutil
 import threading
 import time
@@ -13,6 +14,9 @@ from adindex.core.times import HOUR, MILLISECOND, now
 from adindex.serving.follower import Follower
 from adindex.serving.messages import Lookup
 from adindex.serving.searcher import Searcher
+from adindex.speed.formats import parse_message
+from adindex.speed.outlet import open_outlet
+from adindex.speed.parcels import Parcel
 from tests.lookups.deployment import event, submit, write_snapshots
 
 DISPLAY = [{"id": "c", "advertiser_id": "v", "kind": "display"}]
@@ -118,3 +122,29 @@ def test_a_feed_that_has_never_run_shows_in_the_lag_and_a_lost_view_says_what_it
     wait_for(lambda: "adindex stream" in (follower.health().problem or ""))
     assert not follower.ready
     follower.stop()
+
+
+def test_a_closed_index_does_not_answer_from_what_it_last_had(deploy):
+    _, index = deploy(campaigns=DISPLAY)
+    index.close()
+    with pytest.raises(adindex.UnavailableError, match="closed"):
+        index.lookup()
+
+
+def test_a_new_deployment_is_not_ready_before_its_feed_has_caught_up(deploy):
+    config, _ = deploy('[mysql]\nurl = "mysql://reader@127.0.0.1:1/ads"', campaigns=DISPLAY)
+    patient, impatient = Follower(config, patience=300), Follower(config, patience=0.2)
+    patient.start()
+    wait_for(lambda: "first time" in (patient.health().problem or ""))
+    impatient.start()
+    impatient.wait_until_ready()
+    assert (patient.ready, len(impatient.lookup(Lookup()).ads)) == (False, 1)
+
+    pause = parse_message(json.dumps(event("ads", "g", None)).encode(), "debezium", now())
+    with open_outlet(config) as outlet:
+        outlet.last_checkpoint()
+        outlet.send(Parcel(events=pause.events, heartbeat=now()))
+    patient.wait_until_ready()
+    assert patient.lookup(Lookup()).ads == []
+    patient.stop()
+    impatient.stop()
