@@ -11,8 +11,8 @@ from adindex.core.manifest import Cursors, StoredFile
 from adindex.core.store import Store
 from adindex.importer.mapper import Mapper
 from adindex.serving.health import FollowerHealth
+from adindex.serving.live_version import LiveVersion
 from adindex.serving.messages import Answer, Explanation, Lookup, Question
-from adindex.serving.replica import Replica
 from adindex.serving.tail import Tail
 from adindex.serving.warming import warm_up
 from adindex.speed.recovery import ensure_view
@@ -72,59 +72,59 @@ class Follower:
     @property
     def ready(self) -> bool:
         served = self._served
-        return served is not None and served.replica.intact
+        return served is not None and served.live.intact
 
     def wait_until_ready(self, timeout: float | None = None) -> None:
         """Raises whatever stops the first version from being served."""
         self._settled.wait(timeout)
         if not self.ready and self._failure:
             raise self._failure
-        self._replica()
+        self._live()
 
     def lookup(self, lookup: Lookup) -> Answer:
         """Ignores `after`, which the caller awaits in its own way with `has_seen`."""
-        return self._replica().lookup(lookup)
+        return self._live().lookup(lookup)
 
     def explain(self, question: Question) -> Explanation:
-        return self._replica().explain(question)
+        return self._live().explain(question)
 
     def has_seen(self, cursors: Cursors) -> bool:
         served = self._served
-        return served is not None and served.replica.has_seen(cursors)
+        return served is not None and served.live.has_seen(cursors)
 
-    def replicas(self) -> list[Replica]:
+    def live_versions(self) -> list[LiveVersion]:
         """One for each layout that it holds."""
-        return [tail.replica for tail in (self._served, self._outgoing) if tail]
+        return [tail.live for tail in (self._served, self._outgoing) if tail]
 
-    def in_layout(self, shards: int) -> Replica:
-        """The outgoing replica if it has that layout, which keeps it a while longer. Else the served one."""
+    def in_layout(self, shards: int) -> LiveVersion:
+        """The outgoing version if it has that layout, which keeps it a while longer. Else the served one."""
         outgoing = self._outgoing
-        if outgoing is None or outgoing.replica.share[1] != shards:
-            return self._replica()
+        if outgoing is None or outgoing.live.share[1] != shards:
+            return self._live()
         if not outgoing.lost:
             self._outgoing_until = time.monotonic() + _OUTGOING_SECONDS
-        return outgoing.replica
+        return outgoing.live
 
     def health(self) -> FollowerHealth:
         served = self._served
         if served is None:
             return FollowerHealth(False, None, None, 0, 0, self._problem())
-        replica = served.replica
-        changes = self._earlier_changes + replica.changes
-        version, rows = replica.manifest.version, replica.rows.count
-        return FollowerHealth(replica.intact, version, replica.lag_ms, rows, changes, self._problem())
+        live = served.live
+        changes = self._earlier_changes + live.changes
+        version, rows = live.manifest.version, live.rows.count
+        return FollowerHealth(live.intact, version, live.lag_ms, rows, changes, self._problem())
 
-    def _replica(self) -> Replica:
+    def _live(self) -> LiveVersion:
         served = self._served
         if served is None:
             raise UnavailableError(f"Not ready. {self._problem() or 'The index is loading.'}")
-        return served.replica
+        return served.live
 
     def _problem(self) -> str | None:
         if failure := self._failure:
             return str(failure)
         tails = [tail for tail in (self._next, self._served) if tail]
-        problems = [tail.problem or (_REFILLING if tail.replica.awaits_refill else None) for tail in tails]
+        problems = [tail.problem or (_REFILLING if tail.live.awaits_refill else None) for tail in tails]
         if self._feeds_moved[0] is not None and not self._served:
             problems.append(_FIRST_CATCH_UP)
         return next(filter(None, problems), self._store.polling_problem())
@@ -172,23 +172,23 @@ class Follower:
             self._next = None
         if self._next is None and not (self._served and _is_current(self._served, version)):
             self._next = Tail(self._load(view), view, self._wake)
-        if self._next and self._next.replica.caught_up and not self._awaits_feeds(self._next.replica):
+        if self._next and self._next.live.caught_up and not self._awaits_feeds(self._next.live):
             self._hand_over(self._next, view)
         elif self._next and not self._served and self._next.problem:
             raise UnavailableError(self._next.problem)
 
-    def _awaits_feeds(self, replica: Replica) -> bool:
-        if self._served or replica.was_ever_complete:
+    def _awaits_feeds(self, live: LiveVersion) -> bool:
+        if self._served or live.was_ever_complete:
             return False
-        if replica.cursors != self._feeds_moved[0]:
-            self._feeds_moved = replica.cursors, time.monotonic()
+        if live.cursors != self._feeds_moved[0]:
+            self._feeds_moved = live.cursors, time.monotonic()
         return time.monotonic() - self._feeds_moved[1] < self._patience
 
     def _wake(self) -> None:
         if self._next:
             self._progressed.set()
 
-    def _load(self, view: View) -> Replica:
+    def _load(self, view: View) -> LiveVersion:
         ensure_view(self._config, view, self._store)
         manifest = self._store.manifest(self._store.current_version() or 0)
         if self._shard is not None and self._shard >= manifest.mapping.shards:
@@ -208,28 +208,28 @@ class Follower:
             warm_up()
             if self._mapper is None or self._mapper.mapping != manifest.mapping:
                 self._mapper = Mapper(manifest.mapping)
-            return Replica(self._config, self._store, manifest, self._mapper, self._shard)
+            return LiveVersion(self._config, self._store, manifest, self._mapper, self._shard)
 
     def _has_verified(self, file: StoredFile) -> bool:
         # A cache may have let it go since.
         return file in self._verified and self._store.path(file).exists()
 
     def _hand_over(self, successor: Tail, view: View) -> None:
-        """Halts the served replica, and swaps once its successor has passed it, so that no row goes back."""
+        """Halts the served version, and swaps once its successor has passed it, so that no row goes back."""
         former = self._served
         if former:
             former.halt()
-            if not _has_passed(successor.replica, former):
+            if not _has_passed(successor.live, former):
                 return
-            self._earlier_changes += former.replica.changes
-            if former.replica.share != successor.replica.share:
-                self._keep_outgoing(Tail(former.replica, view, self._wake))
+            self._earlier_changes += former.live.changes
+            if former.live.share != successor.live.share:
+                self._keep_outgoing(Tail(former.live, view, self._wake))
                 former = None
-        self._earlier_changes -= successor.replica.changes
+        self._earlier_changes -= successor.live.changes
         self._served, self._next = successor, None
         self._failure = None
         self._settled.set()
-        log.info("Serving version %d", successor.replica.manifest.version)
+        log.info("Serving version %d", successor.live.manifest.version)
         if former:
             former.close()
 
@@ -241,14 +241,14 @@ class Follower:
 
 
 def _is_current(tail: Tail, version: int) -> bool:
-    return tail.replica.manifest.version == version and tail.ended_at is None
+    return tail.live.manifest.version == version and tail.ended_at is None
 
 
-def _has_passed(replica: Replica, former: Tail) -> bool:
+def _has_passed(live: LiveVersion, former: Tail) -> bool:
     if former.ended_at is None:
         return False
     # Cursors that a recreated topic or a lost file took away are never passed, so being complete will do.
-    if replica.complete_at > former.ended_at:
+    if live.complete_at > former.ended_at:
         return True
-    in_step = former.lost or replica.mark.position >= former.replica.mark.position
-    return in_step and replica.has_seen(former.replica.cursors)
+    in_step = former.lost or live.mark.position >= former.live.mark.position
+    return in_step and live.has_seen(former.live.cursors)

@@ -14,8 +14,8 @@ from adindex.serving.api.bodies import decode
 from adindex.serving.api.lanes import Lane
 from adindex.serving.api.lookups import Turn, name_of_lookup, wait_for
 from adindex.serving.follower import Follower
+from adindex.serving.live_version import LiveVersion
 from adindex.serving.messages import Lookup
-from adindex.serving.replica import Replica
 from adindex.serving.shard_messages import Placement, ShardLookup, ShardQuestion, ShardReply, ShardRequest
 from adindex.speed.deployment import deployment_id
 
@@ -36,34 +36,34 @@ class ShardService:
         self._deployment: str | None = None
 
     async def placements(self, using: int) -> list[Placement]:
-        held = {self._follower.in_layout(using), *self._follower.replicas()}
-        return [await self._placement(replica) for replica in held if replica.intact]
+        held = {self._follower.in_layout(using), *self._follower.live_versions()}
+        return [await self._placement(live) for live in held if live.intact]
 
     async def answer(self, body: bytes) -> bytes:
         request = decode(_LOOKUPS, body)
-        replica = await self._replica_for(request.shards, request.lookups)
+        live = await self._live_for(request.shards, request.lookups)
         found = []
         turn = Turn()
         for index, lookup in enumerate(request.lookups):
             with _naming_lookup(index):
-                found.append(ads := replica.lookup(lookup).ads)
+                found.append(ads := live.lookup(lookup).ads)
             self._board.count_lookup(bool(ads))
             if time.monotonic() > turn.ends_at:
                 await turn.give_way()
-        return _encode(ShardReply(await self._placement(replica), found))
+        return _encode(ShardReply(await self._placement(live), found))
 
     async def examine(self, body: bytes) -> ShardReply:
         request = decode(_QUESTIONS, body)
-        replica = await self._replica_for(request.shards, request.lookups)
-        examined = await self._explanations.run(lambda: [replica.examine(each) for each in request.lookups])
+        live = await self._live_for(request.shards, request.lookups)
+        examined = await self._explanations.run(lambda: [live.examine(each) for each in request.lookups])
         return ShardReply(
-            await self._placement(replica),
+            await self._placement(live),
             [answer.ads for _, answer in examined],
             [findings for findings, _ in examined],
         )
 
-    async def _replica_for(self, shards: int, lookups: Sequence[Lookup]) -> Replica:
-        """One replica for the whole request, which has seen every `after` in it."""
+    async def _live_for(self, shards: int, lookups: Sequence[Lookup]) -> LiveVersion:
+        """One live version for the whole request, which has seen every `after` in it."""
 
         def has_seen(cursors: Cursors) -> bool:
             return self._follower.in_layout(shards).has_seen(cursors)
@@ -75,11 +75,11 @@ class ShardService:
                     await wait_for(lookup.after, started, has_seen)
         return self._follower.in_layout(shards)
 
-    async def _placement(self, replica: Replica) -> Placement:
+    async def _placement(self, live: LiveVersion) -> Placement:
         # Read on first use, since a server that no router asks has no need of it.
         self._deployment = self._deployment or await self._store_work.run(lambda: deployment_id(self._config))
-        shard, shards = replica.share
-        return Placement(self._deployment, shard, shards, replica.manifest.version, replica.lag_ms)
+        shard, shards = live.share
+        return Placement(self._deployment, shard, shards, live.manifest.version, live.lag_ms)
 
 
 @contextmanager

@@ -130,3 +130,9 @@ def test_long_queries_are_not_remembered(server, post):
     for number in range(80):
         problem(post("lookup", {"query": f"{number}" + "㍿" * 990}), 422)
     assert process.memory_info().rss - before < 12 * MEGABYTE
+
+
+@pytest.mark.parametrize("size", [101, 200_000])
+def test_a_list_of_more_than_100_lookups_is_refused(post, size):
+    assert len(post("lookups", [{}] * 100).json()) == 100
+    assert post("lookups", [{}] * size).status_code == 422

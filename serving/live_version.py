@@ -27,7 +27,7 @@ _ENTRIES_AT_ONCE = 2_000
 _EVENTS_AT_ONCE = 2_000
 
 
-class Replica:
+class LiveVersion:
     """Lookups may come from any thread. Only one may call `advance`."""
 
     def __init__(
