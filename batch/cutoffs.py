@@ -171,7 +171,7 @@ def _end_of(gap: Gap) -> int:
 
 
 def _passes(reach: Reach, cutoff: Cutoff) -> bool:
-    if cutoff.time is None or reach.time >= cutoff.time:
+    if cutoff.time is None or reach.time >= min(cutoff.time, cutoff.snapshot_second or cutoff.time):
         return True
     place = cutoff.position
     return place is not None and reach.offsets.get(place.server_id, -1) >= place.offset

@@ -10,7 +10,7 @@ import adindex
 from adindex.batch.build import build
 from adindex.batch.merge import merge
 from adindex.core.store import Store
-from adindex.core.times import HOUR, MILLISECOND, now
+from adindex.core.times import HOUR, MILLISECOND, SECOND, now
 from adindex.serving.follower import Follower
 from adindex.serving.messages import Lookup
 from adindex.serving.searcher import Searcher
@@ -148,3 +148,17 @@ def test_a_new_deployment_is_not_ready_before_its_feed_has_caught_up(deploy):
     assert patient.lookup(Lookup()).ads == []
     patient.stop()
     impatient.stop()
+
+
+def test_a_change_dated_by_the_second_in_which_the_snapshot_was_taken_is_not_lost(deploy):
+    config, index = deploy('overlap = "0s"', campaigns=DISPLAY)
+    second = now() // SECOND * SECOND - 5 * SECOND
+    build(config, as_of=second + SECOND // 2)
+    wait_for(lambda: index.lookup().version == 2)
+    older, same = (event("ads", "g", None, time) for time in (second - SECOND, second))
+    assert index.lookup(after=submit(config, older)).ads
+    assert not index.lookup(after=submit(config, same)).ads
+    merge(config)
+    last = build(config, as_of=second + SECOND // 2)
+    wait_for(lambda: index.lookup().version == last.version)
+    assert not index.lookup().ads

@@ -37,7 +37,8 @@ def _reach_cutoff(changes: pa.Table, cutoffs: list[Cutoff]) -> NDArray[np.bool_]
     for block, cutoff in enumerate(cutoffs):
         if cutoff.time is None:
             continue
-        passed = changes["changed_at"].to_numpy() >= cutoff.time
+        times = changes["changed_at"].to_numpy()
+        passed = (times >= cutoff.time) | (times == cutoff.snapshot_second)
         if cutoff.position:
             comparable = changes["server_id"].fill_null(-1).to_numpy() == cutoff.position.server_id
             offsets = changes["binlog_offset"].fill_null(0).to_numpy()

@@ -8,6 +8,7 @@ import msgspec
 from adindex.core.config.tables import Mapping
 from adindex.core.events import Gap, Position
 from adindex.core.store_reports import BuildReport, Measures
+from adindex.core.times import SECOND
 
 FORMAT = 1
 
@@ -47,6 +48,11 @@ class Cutoff(msgspec.Struct, frozen=True):
     as_of: int | None = None
     time: int | None = None
     position: Position | None = None
+
+    @property
+    def snapshot_second(self) -> int | None:
+        """A binlog dates a change by its whole second, so one dated this may be newer than the snapshot."""
+        return None if self.as_of is None else self.as_of - self.as_of % SECOND
 
 
 class StoredFile(msgspec.Struct, frozen=True):
