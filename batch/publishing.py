@@ -16,7 +16,7 @@ from adindex.core.errors import AdindexError
 from adindex.core.manifest import Manifest
 from adindex.core.store_reports import BuildReport, Measures
 from adindex.core.times import now
-from adindex.speed.view import MarkLostError
+from adindex.speed.recovery import holds_cut
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ def publish(work: Workspace, latest: Latest, draft: Draft, manifest: Manifest) -
     history = writer.advance(manifest.history, latest.tail, [*work.store.manifests(), manifest])
     manifest = msgspec.structs.replace(manifest, history=history)
     work.progress("publish", 1, 2)
-    if not _view_holds_cut(work, manifest) or (manifest.kind == "merge" and is_leased(work.store)):
+    if not holds_cut(work.view, manifest.cut) or (manifest.kind == "merge" and is_leased(work.store)):
         return None
     if not work.store.publish(manifest, draft.new_files | writer.new_files):
         return None
@@ -73,14 +73,6 @@ def publish(work: Workspace, latest: Latest, draft: Draft, manifest: Manifest) -
     _tidy(work, latest, manifest)
     work.progress("publish", 2, 2)
     return manifest
-
-
-def _view_holds_cut(work: Workspace, manifest: Manifest) -> bool:
-    try:
-        work.view.backlog(manifest.cut.mark)
-    except MarkLostError:
-        return False
-    return True
 
 
 def _tidy(work: Workspace, latest: Latest, published: Manifest) -> None:

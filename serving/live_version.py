@@ -107,11 +107,8 @@ class LiveVersion:
     def _apply(self, batches: Sequence[Batch]) -> None:
         changed = {}
         for table, changes in changes_of(batches, self._mapper).items():
-            if len(
-                won := winners(
-                    table, changes, self.manifest.cutoffs[table], partial(self.rows.present, table)
-                )
-            ):
+            won = winners(table, changes, self.manifest.cutoffs[table], partial(self.rows.present, table))
+            if len(won):
                 changed[table] = won
         if self._shard is not None:
             count = self.manifest.mapping.shards

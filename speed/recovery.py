@@ -27,7 +27,7 @@ def ensure_view(config: Config, view: View, store: Store) -> None:
             if seen is not None:
                 return
             view.reset(first_cut(), None)
-        elif _holds(view, manifest.cut):
+        elif holds_cut(view, manifest.cut):
             return
         # An older version's cut may merely have been trimmed, and resetting to it would drop changes.
         elif store.current_version() == manifest.version:
@@ -41,7 +41,7 @@ def ensure_view(config: Config, view: View, store: Store) -> None:
             record_move_to_redis(config)
 
 
-def _holds(view: View, cut: Cut) -> bool:
+def holds_cut(view: View, cut: Cut) -> bool:
     try:
         view.backlog(cut.mark)
     except MarkLostError:

@@ -11,6 +11,7 @@ from pyiceberg.catalog.sql import SqlCatalog
 
 from adindex.core.errors import InputError
 from adindex.core.times import format_time
+from tests.s3_servers import variables
 
 ROWS = pa.table({"id": ["7"]})
 
@@ -22,15 +23,7 @@ def s3():
     server.start()
     endpoint = "http://{}:{}".format(*server.get_host_and_port())
     with pytest.MonkeyPatch.context() as patch:
-        for name, value in {
-            "AWS_ENDPOINT_URL": endpoint,
-            "AWS_ENDPOINT_URL_S3": endpoint,
-            "AWS_REGION": "us-east-1",
-            "AWS_ACCESS_KEY_ID": "test",
-            "AWS_SECRET_ACCESS_KEY": "test",
-            "AWS_EC2_METADATA_DISABLED": "true",
-            "AWS_ALLOW_HTTP": "true",
-        }.items():
+        for name, value in (variables(endpoint) | {"AWS_ALLOW_HTTP": "true"}).items():
             patch.setenv(name, value)
         files = fs.S3FileSystem(
             endpoint_override=endpoint,
