@@ -61,6 +61,9 @@ class Recorder:
         self.site.model_snapshots(self.first_tables)
         for log in self.folder.glob("server-*.log"):
             log.unlink()
+        # The archive is committed, so it must not name a folder of this machine.
+        registration = self.folder / ".adindex/registration.json"
+        registration.write_text(registration.read_text().replace(str(self.folder), "/shop"))
         recorded = {"as_of": format_time(self.as_of), "token": token, "answers": answers}
         (self.folder / "recorded.json").write_text(json.dumps(recorded))
 

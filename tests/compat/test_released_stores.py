@@ -14,6 +14,7 @@ from tests.support.processes import ADMIN, eventually
 from tests.support.site import Site, ads_of
 
 RELEASES = sorted(Path(__file__).parent.glob("format-*"))
+TABLES_IN_FORMAT = {"format-1": 10, "format-2": 11}
 
 
 class Released(Site):
@@ -68,8 +69,8 @@ def release(request):
     return request.param
 
 
-def test_there_is_a_frozen_store_of_the_first_format():
-    assert RELEASES[0].name == "format-1"
+def test_there_is_a_frozen_store_of_each_released_format():
+    assert [release.name for release in RELEASES] == list(TABLES_IN_FORMAT)
 
 
 @pytest.mark.parametrize("first", ["open", "merge", "rollback", "build"])
@@ -122,7 +123,7 @@ def test_the_messages_that_a_release_left_in_its_topic_are_still_read(release, t
     messages = as_bytes(Released(release / "redis.tar.xz", tmp_path).read("kafka.json")["messages"])
     events = [event for message in messages for event in decode_envelope(message).events]
     assert len(events) == len(messages) > 100
-    assert len({event.table for event in events}) == 10
+    assert len({event.table for event in events}) == TABLES_IN_FORMAT[release.name]
     assert {event.position.server_id for event in events} == {1}
 
 
