@@ -19,6 +19,7 @@ Rows = dict[str, list[Path]]
 _ROWS_AT_ONCE = 1 << 20
 _ROWS_IN_A_GROUP = 1 << 14
 _GROUPS_AT_ONCE = _ROWS_AT_ONCE // _ROWS_IN_A_GROUP
+_KINDS_THAT_REPEAT = ("money", "match_type", "campaign_kind", "zone", "targeting", "schedule")
 
 
 def read_pieces(path: Path, columns: list[str] | None = None, use_threads: bool = True) -> Iterator[pa.Table]:
@@ -106,12 +107,15 @@ class _RowWriter(pq.ParquetWriter):  # type: ignore[misc]
 
 
 def row_writer(path: Path, table: str) -> pq.ParquetWriter:
-    ids = (column.name for column in TABLES[table].columns if column.kind == "id")
+    columns = TABLES[table].columns
+    ids = [column.name for column in columns if column.kind == "id"]
     return _RowWriter(
         path,
         row_schema(table),
         compression="zstd",
-        use_dictionary=False,
+        use_dictionary=[column.name for column in columns if column.kind in _KINDS_THAT_REPEAT],
+        # A row's own id often begins as the one before it does.
+        column_encoding=dict.fromkeys(ids, "DELTA_LENGTH_BYTE_ARRAY") | {"id": "DELTA_BYTE_ARRAY"},
         write_statistics=False,
         bloom_filter_options={name: {"ndv": _ROWS_IN_A_GROUP, "fpp": 0.001} for name in ids},
     )
