@@ -10,6 +10,7 @@ from adindex.core.index.score import adjusted_bid, bid_of
 from adindex.core.index.structures.sort import first_at_least
 from adindex.core.index.structures.sorted_lists import bounds_of
 from adindex.core.index.structures.symbols import sorts_before
+from adindex.core.index.write.keyword_fields import keyword_match_type
 from adindex.core.index.write.programs import body_of
 from adindex.core.model.adjustments import MAX_PRODUCT
 from adindex.serving.search.kernel.eligibility import is_targeted
@@ -19,8 +20,8 @@ from adindex.serving.search.kernel.eligibility import is_targeted
 def _outbids(arrays: Arrays, group: Record, keyword: int, other: int) -> bool:
     if bid_of(arrays, group, keyword) != bid_of(arrays, group, other):
         return bid_of(arrays, group, keyword) > bid_of(arrays, group, other)
-    if arrays.keywords[keyword]["match_type"] != arrays.keywords[other]["match_type"]:
-        return bool(arrays.keywords[keyword]["match_type"] < arrays.keywords[other]["match_type"])
+    if keyword_match_type(arrays, keyword) != keyword_match_type(arrays, other):
+        return keyword_match_type(arrays, keyword) < keyword_match_type(arrays, other)
     return sorts_before(arrays.keyword_ids, keyword, arrays.keyword_ids, other)
 
 

@@ -6,6 +6,7 @@ from adindex.core.index.layout import Record
 from adindex.core.index.packing import LOW_HALF, SEARCH, SECOND_PRICE
 from adindex.core.index.score import quality_of
 from adindex.core.index.structures.symbols import find_symbol, place_of
+from adindex.core.index.write.keyword_fields import keyword_match_type
 from adindex.core.model.tables import MATCH_TYPES
 from adindex.serving.protocol import auction
 from adindex.serving.search.kernel.queue import pop
@@ -19,7 +20,7 @@ _AUTO = len(MATCH_TYPE_NAMES) - 1
 @inner
 def match_type_of(shard: Arrays, keyword: int) -> int:
     is_automatic = shard.request[0]["kind"] == SEARCH and not keyword
-    return _AUTO if is_automatic else int(shard.keywords[keyword]["match_type"])
+    return _AUTO if is_automatic else keyword_match_type(shard, keyword)
 
 
 @inner

@@ -8,6 +8,7 @@ from adindex.core.index.arrays import Arrays, Symbols, shard_of
 from adindex.core.index.jit import compiled_brief, inner, prefetch
 from adindex.core.index.layout import Bytes, Record
 from adindex.core.index.structures.symbols import place_of
+from adindex.core.index.write.keyword_fields import keyword_payload
 from adindex.serving.protocol.answer_size import MAX_ANSWER_BYTES
 from adindex.serving.search.kernel.hits import MATCH_TYPE_NAMES, match_type_of
 from adindex.serving.search.kernel.payloads import put, put_payload
@@ -99,7 +100,7 @@ def _payloads_of(arrays: Arrays, hit: Record) -> tuple[int, int, int, int, int]:
     return (
         arrays.campaigns[group["campaign"]]["payload"],
         group["payload"],
-        arrays.keywords[hit["keyword"]]["payload"],
+        keyword_payload(arrays, hit["keyword"]),
         arrays.items[ad["item"]]["payload"],
         ad["payload"],
     )

@@ -15,6 +15,7 @@ from adindex.core.index.jit import compiled
 from adindex.core.index.packing import NO_BID
 from adindex.core.index.score import ad_bound, adjusted_bid, bid_of, quality_of, score, upper_bound
 from adindex.core.index.structures.symbols import all_symbols
+from adindex.core.index.write.keyword_fields import keyword_bid
 from adindex.core.model.adjustments import canonical_adjustments
 from adindex.core.model.rows import row_schema
 from adindex.core.model.tables import MAX_MICROS, MAX_QUALITY
@@ -60,7 +61,7 @@ def score_and_bound(arrays, ad, keyword, campaign_factor, group_factor):
     """Relevance is at most 1."""
     group = arrays.ad_groups[arrays.ads[ad]["group"]]
     bid = adjusted_bid(bid_of(arrays, group, keyword), campaign_factor, group_factor)
-    own_bid = arrays.keywords[keyword]["bid"] if keyword else NO_BID
+    own_bid = keyword_bid(arrays, keyword) if keyword else NO_BID
     bound = upper_bound(group, own_bid)
     # The ad's own bound must hold too, both as an item's posting has it and as a candidate does.
     unadjusted = bid_of(arrays, group, keyword)

@@ -110,7 +110,10 @@ def test_a_keyword_matches_as_its_last_change_says_whichever_column_that_changed
     for change, bids in [
         ({}, [[5], [], []]),
         ({"bid_micros": 9}, [[9], [], []]),
-        ({"match_type": "broad"}, [[9], [9], []]),
+        ({"bid_micros": 2**31 - 1}, [[2**31 - 1], [], []]),
+        ({"bid_micros": 2**31}, [[2**31], [], []]),
+        ({"bid_micros": 10**15}, [[10**15], [], []]),
+        ({"match_type": "broad", "bid_micros": 9}, [[9], [9], []]),
         ({"active": False}, [[], [], []]),
         ({"active": True}, [[9], [9], []]),
         ({"text": "blue dress"}, [[], [], [9]]),

@@ -11,6 +11,7 @@ from adindex.core.index.arrays import Arrays
 from adindex.core.index.layout import RECORDS_OF, SYMBOL_TABLES
 from adindex.core.index.packing import EVERYONE
 from adindex.core.index.structures.int_table import fit_codes, intern_codes
+from adindex.core.index.structures.pair_filter import shrink_pairs
 from adindex.core.index.structures.symbols import fit_symbols, intern
 from adindex.core.index.write.overlay_postings import post_touched
 from adindex.core.index.write.postings import post_everything, rank_all_ads, rank_new_ads
@@ -44,6 +45,7 @@ class Index:
             *RECORDS_OF.values(),
             "programs",
             "key_codes",
+            "large_bid_codes",
         ):
             arrays.extend_to(name, 1)
         intern_codes(arrays, "key", np.arange(1, EVERYONE + 1))
@@ -62,8 +64,11 @@ class Index:
         rank_all_ads(self.arrays)
         post_everything(self.arrays)
         fit_codes(self.arrays, "key", None)
+        fit_codes(self.arrays, "large_bid", None)
+        shrink_pairs(self.arrays)
         for name in SYMBOL_TABLES:
-            fit_symbols(self.arrays, name, None)
+            if name != "texts":
+                fit_symbols(self.arrays, name, None)
         self.arrays.extend_to("overlay_roots", self.arrays.used["key_codes"])
 
     def overlay(self, rows: dict[str, pa.Table]) -> None:

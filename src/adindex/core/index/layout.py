@@ -35,13 +35,13 @@ SYMBOL_TABLES = (
     "keyword_ids",
     "guard_ids",
     "negative_list_ids",
-    "texts",  # keywords as written, and payloads
+    "texts",  # keywords as written, and payloads. They may repeat, and their table stays empty
     "words",
     "item_terms",
     "attribute_names",
     "values",
     "zones",
-    "program_texts",
+    "program_texts",  # as digests
 )
 SYMBOL_PARTS: dict[str, np.dtype[Any]] = {
     "text": np.dtype("u1"),
@@ -105,16 +105,10 @@ STORED: dict[str, np.dtype[Any]] = {
     "ads": record(
         quality="f8", active="?", scored="?", group="i4", item="i4", rank="i4", requires="i4", **_CONTENT
     ),
-    "keywords": np.dtype(
-        [
-            ("bid", "i8"),
-            ("group", "i4"),
-            ("key", "i4"),
-            ("text", "i4"),
-            ("payload", "i4"),
-            ("match_type", "u1"),
-        ]
-    ),
+    "keywords": record(bid="i4", group="i4", match="u4", text="i4"),  # see `keyword_fields.py`
+    "keyword_payloads": np.dtype("i4"),  # by keyword, or empty until one has a payload
+    "large_bid_codes": np.dtype("i8"),
+    "large_bid_table": np.dtype("i4"),
     "negative_lists": record(guards=_SPAN),
     # `twin` links the rejected rows that share an id. `level` counts through GUARDED_TABLES.
     "guards": record(entry="i8", owner="i4", twin="i4", level="u1"),

@@ -17,6 +17,7 @@ from adindex.core.index.jit import compiled, inner
 from adindex.core.index.layout import Ints, Record
 from adindex.core.index.packing import NO_BID
 from adindex.core.index.structures.sorted_lists import bounds_of
+from adindex.core.index.write.keyword_fields import keyword_bid
 from adindex.core.model.adjustments import MAX_FACTOR
 
 # Rounding can raise an adjusted bid by up to a third, as from 1.5 micros to 2.
@@ -34,9 +35,9 @@ def adjusted_bid(bid: int, campaign_factor: float, group_factor: float) -> int:
 
 
 @inner
-def upper_bound(group: Record, keyword_bid: int) -> float:
+def upper_bound(group: Record, own_bid: int) -> float:
     """At least the score of each of a group's ads, under a keyword with that bid or with NO_BID."""
-    bid = group["posted_bid"] if keyword_bid == NO_BID else keyword_bid
+    bid = group["posted_bid"] if own_bid == NO_BID else own_bid
     return score(math.ceil(bid * group["posted_factor"]), group["posted_quality"], 1.0)
 
 
@@ -48,7 +49,7 @@ def ad_bound(group: Record, ad: Record, bid: int) -> float:
 
 @inner
 def bid_of(arrays: Arrays, group: Record, keyword: int) -> int:
-    own = arrays.keywords[keyword]["bid"] if keyword else NO_BID
+    own = keyword_bid(arrays, keyword) if keyword else NO_BID
     return int(group["default_bid"] if own == NO_BID else own)
 
 

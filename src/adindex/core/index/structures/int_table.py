@@ -9,14 +9,19 @@ from adindex.core.index.layout import Ints
 
 Table = NDArray[np.int32]
 
+SPARSE, DENSE = 0.57, 0.74
 
-def table_size_for(size: int, count: int, more: int | None) -> int | None:
+
+def table_size_for(size: int, count: int, more: int | None, fullness: float = SPARSE) -> int | None:
     """A new size for a hash table, or None to leave it.
 
-    A table is stored about 57% full, so that a worker's overlay can add to it in place.
+    A table is stored about as full as `fullness`, so that a worker's overlay can add to it in place.
     """
-    fits = 0.5 * size <= count + 32 <= 0.65 * size if more is None else count + more < 0.8 * size
-    return None if fits else (count + (more or 0) + 32) * 7 // 4
+    if more is None:
+        fits = abs(count + 32 - fullness * size) <= 0.06 * size
+    else:
+        fits = count + more < (1 + fullness) / 2 * size
+    return None if fits else int((count + (more or 0) + 32) / fullness)
 
 
 def fit_codes(arrays: Arrays, name: str, more: int | None) -> None:

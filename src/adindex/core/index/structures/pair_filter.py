@@ -9,15 +9,23 @@ import numpy as np
 from adindex.core.index.arrays import Arrays
 from adindex.core.index.jit import inner
 
-_KEYS_FOR_A_PLACE = 4
+_KEYS_FOR_A_PLACE = 6
 
 
 def fit_pairs(arrays: Arrays, keys: int) -> None:
     """Grows the filter with the trie. Repeating its content keeps every pair that it has."""
-    table = arrays.word_pair_table
-    size = 1 << (keys // _KEYS_FOR_A_PLACE).bit_length()
-    if size > len(table):
-        arrays.replace("word_pair_table", np.resize(table, size))
+    if (size := _size_for(keys)) > len(arrays.word_pair_table):
+        arrays.replace("word_pair_table", np.resize(arrays.word_pair_table, size))
+
+
+def shrink_pairs(arrays: Arrays) -> None:
+    """Gives back the room for keys that were never made. Laying its parts over each other loses no pair."""
+    if (size := _size_for(arrays.used["key_codes"])) < len(arrays.word_pair_table):
+        arrays.replace("word_pair_table", np.bitwise_or.reduce(arrays.word_pair_table.reshape(-1, size)))
+
+
+def _size_for(keys: int) -> int:
+    return 1 << (keys // _KEYS_FOR_A_PLACE).bit_length()
 
 
 @inner

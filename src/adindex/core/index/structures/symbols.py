@@ -11,31 +11,57 @@ from adindex.core.index.arrays import Arrays, Symbols
 from adindex.core.index.jit import compiled, inner, prefetch
 from adindex.core.index.layout import RECORDS_OF, Bytes, Ints, Records
 from adindex.core.index.packing import LOW_HALF
-from adindex.core.index.structures.int_table import bucket_of, next_bucket, table_size_for
+from adindex.core.index.structures.int_table import (
+    DENSE,
+    SPARSE,
+    Table,
+    bucket_of,
+    next_bucket,
+    table_size_for,
+)
 
 Strings: TypeAlias = pa.Array | pa.ChunkedArray | Sequence[str]
 
 _LOOK_AHEAD = 6
+# By lookups, that is. At most, a filter names some of these ids.
+_SELDOM_SEARCHED = ("ad_group_ids", "ad_ids", "keyword_ids", "guard_ids", "program_texts")
 
 
 def intern(arrays: Arrays, name: str, strings: Strings) -> Ints:
     """Each string's symbol, made if it is new. A null is 0."""
     if not isinstance(strings, Sequence) and strings.null_count == len(strings):
         return np.zeros(len(strings), np.int64)
+    fit_symbols(arrays, name, len(strings))
+    found = _add(arrays, name, strings, arrays[f"{name}.table"])
+    if name in RECORDS_OF:
+        arrays.extend_to(RECORDS_OF[name], count_symbols(arrays, name))
+    return found
+
+
+def store_texts(arrays: Arrays, strings: pa.ChunkedArray, present: Records) -> Ints:
+    """Like `intern`, but of the texts that are stored it finds only those whose symbols are `present`.
+
+    No lookup searches for a text, so this spares the index their hash table.
+    """
+    if strings.null_count == len(strings):
+        return np.zeros(len(strings), np.int64)
+    present = present[present != 0].astype(np.int64)
+    table = np.zeros(2 * (len(strings) + len(present)), np.int32)
+    _rehash(arrays.texts._replace(table=table), present, True)
+    return _add(arrays, "texts", strings, table)
+
+
+def _add(arrays: Arrays, name: str, strings: Strings, table: Table) -> Ints:
     text, offsets = _flatten(strings)
-    count = len(offsets) - 1
     size = int(offsets[-1] - offsets[0])
     if arrays.used[f"{name}.text"] + size > LOW_HALF:
         raise InputError(f"The index's {name} would pass 4 GB. Shorten the payloads, or raise `shards`.")
     arrays.reserve(f"{name}.text", size)
-    arrays.reserve(f"{name}.ends", count)
-    fit_symbols(arrays, name, count)
-    found = np.empty(count, np.int64)
-    used = _look_up(getattr(arrays, name), count_symbols(arrays, name), text, offsets, found, True)
-    arrays.used[f"{name}.ends"] = used
-    arrays.used[f"{name}.text"] = int(arrays[f"{name}.ends"][used - 1])
-    if name in RECORDS_OF:
-        arrays.extend_to(RECORDS_OF[name], used)
+    arrays.reserve(f"{name}.ends", len(strings))
+    symbols = Symbols(arrays[f"{name}.text"], arrays[f"{name}.ends"], table)
+    found = np.empty(len(strings), np.int64)
+    used = _look_up(symbols, count_symbols(arrays, name), text, offsets, found, True)
+    arrays.used[f"{name}.ends"], arrays.used[f"{name}.text"] = used, int(symbols.ends[used - 1])
     return found
 
 
@@ -59,10 +85,10 @@ def all_symbols(arrays: Arrays, name: str) -> pa.Array:
 
 def fit_symbols(arrays: Arrays, name: str, more: int | None) -> None:
     """Resizes the hash table if it must: for `more` symbols or, with None, for being stored."""
-    count = count_symbols(arrays, name)
-    if size := table_size_for(len(arrays[f"{name}.table"]), count, more):
+    count, fullness = count_symbols(arrays, name), DENSE if name in _SELDOM_SEARCHED else SPARSE
+    if size := table_size_for(len(arrays[f"{name}.table"]), count, more, fullness):
         arrays.replace(f"{name}.table", np.zeros(size, np.int32))
-        _rehash(getattr(arrays, name), count)
+        _rehash(getattr(arrays, name), np.arange(1, count), False)
 
 
 def _flatten(strings: Strings) -> tuple[Bytes, Ints]:
@@ -200,11 +226,13 @@ def _look_up(symbols: Symbols, count: int, text: Bytes, offsets: Ints, found: In
 
 
 @compiled
-def _rehash(symbols: Symbols, count: int) -> None:
+def _rehash(symbols: Symbols, listed: Ints, may_repeat: bool) -> None:
     size = len(symbols.table)
-    for symbol in range(1, count):
+    for symbol in listed:
         start, end = place_of(symbols, symbol)
         bucket = bucket_of(hash_of(symbols.text, start, end), size)
-        while symbols.table[bucket]:
+        if may_repeat:
+            bucket = _probe(symbols, symbols.text, start, end, bucket)
+        while symbols.table[bucket] and not may_repeat:
             bucket = next_bucket(bucket, size)
         symbols.table[bucket] = symbol

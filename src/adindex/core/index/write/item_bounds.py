@@ -17,6 +17,7 @@ from adindex.core.index.structures.int_table import bucket_of
 from adindex.core.index.structures.sort import regroup
 from adindex.core.index.structures.sorted_lists import bounds_of
 from adindex.core.index.structures.symbols import hash_of, place_of
+from adindex.core.index.write.keyword_fields import keyword_bid
 
 LEVELS = 256
 _LINE = 64
@@ -78,7 +79,7 @@ def _list_bids(arrays: Arrays, group: Record, bids: Ints, chosen: Ints) -> int:
     _note_bid(bids, _AUTOMATIC, group["posted_bid"] * group["auto_match"])
     start, end = bounds_of(group["keywords"])
     for place in range(start, end):
-        bid = arrays.keywords[arrays.entries[place] & LOW_HALF]["bid"]
+        bid = keyword_bid(arrays, arrays.entries[place] & LOW_HALF)
         _note_bid(bids, arrays.entries[place] >> 32, group["posted_bid"] if bid == NO_BID else bid)
     count = 0
     for choice in range(len(bids)):

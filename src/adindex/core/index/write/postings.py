@@ -24,6 +24,7 @@ from adindex.core.index.structures.sorted_lists import entries_of
 from adindex.core.index.structures.symbols import all_symbols, sorts_before
 from adindex.core.index.write.anchors import anchors_of
 from adindex.core.index.write.item_bounds import reset_item_bounds
+from adindex.core.index.write.keyword_fields import MATCH_TYPE_BITS, keyword_bid
 from adindex.core.index.write.prechecks import write_prechecks
 
 
@@ -126,7 +127,8 @@ def _read_keywords(arrays: Arrays, slots: Ints) -> tuple[Ints, Ints, Ints]:
     keys, bids, groups = np.empty_like(slots), np.empty_like(slots), np.empty_like(slots)
     for row in range(len(slots)):
         keyword = arrays.keywords[slots[row]]
-        keys[row], bids[row], groups[row] = keyword["key"], keyword["bid"], keyword["group"]
+        keys[row], groups[row] = keyword["match"] >> MATCH_TYPE_BITS, keyword["group"]
+        bids[row] = keyword_bid(arrays, slots[row])
     return keys, bids, groups
 
 

@@ -3,6 +3,7 @@
 import math
 import struct
 from collections.abc import Callable, Iterable, Sequence
+from hashlib import blake2s
 from itertools import islice
 
 import msgspec
@@ -102,7 +103,7 @@ def store_targeting(arrays: Arrays, texts: pa.ChunkedArray) -> Ints:
         note_targeted(arrays, np.array(wanted, np.int64))
         return bodies
 
-    return _store(arrays, "t", texts, compile_all)
+    return _store(arrays, b"t", texts, compile_all)
 
 
 def store_adjustments(arrays: Arrays, texts: pa.ChunkedArray) -> tuple[Ints, NDArray[np.float64]]:
@@ -120,7 +121,7 @@ def store_adjustments(arrays: Arrays, texts: pa.ChunkedArray) -> tuple[Ints, NDA
                 body += [ordinal_of(adjustment.factor), len(rule), *rule]
         return bodies
 
-    starts = _store(arrays, "a", texts, compile_all)
+    starts = _store(arrays, b"a", texts, compile_all)
     return starts, np.where(starts, arrays.programs[starts + (starts != 0)].view(np.float64), 1.0)
 
 
@@ -130,7 +131,7 @@ def store_requires(arrays: Arrays, texts: pa.ChunkedArray) -> Ints:
     def compile_one(text: str) -> Body:
         return list(Vocabulary(arrays, intern, msgspec.json.decode(text), ()).names.values())
 
-    return _store(arrays, "r", texts, lambda distinct: [compile_one(text) for text in distinct])
+    return _store(arrays, b"r", texts, lambda distinct: [compile_one(text) for text in distinct])
 
 
 def store_item_terms(arrays: Arrays, coverage: Coverage, texts: pa.ChunkedArray) -> Ints:
@@ -142,7 +143,7 @@ def store_item_terms(arrays: Arrays, coverage: Coverage, texts: pa.ChunkedArray)
         symbols = iter(intern(arrays, "item_terms", [term for terms in lists for term in terms]).tolist())
         return [sorted(islice(symbols, len(terms))) for terms in lists]
 
-    return _store(arrays, "w", texts, compile_all)
+    return _store(arrays, b"w", texts, compile_all)
 
 
 def store_schedules(arrays: Arrays, texts: pa.ChunkedArray) -> Ints:
@@ -151,7 +152,7 @@ def store_schedules(arrays: Arrays, texts: pa.ChunkedArray) -> Ints:
     def compile_one(text: str) -> Body:
         return [minute for span in week_spans(text) or [(0, 0)] for minute in span]
 
-    return _store(arrays, "s", texts, lambda distinct: [compile_one(text) for text in distinct])
+    return _store(arrays, b"s", texts, lambda distinct: [compile_one(text) for text in distinct])
 
 
 def store_attribute_sets(arrays: Arrays, texts: pa.ChunkedArray, item_ids: pa.ChunkedArray | None) -> Ints:
@@ -182,24 +183,27 @@ def store_attribute_sets(arrays: Arrays, texts: pa.ChunkedArray, item_ids: pa.Ch
             bodies.append([fact for fact, _ in found] + [ordinal for _, ordinal in found])
         return bodies
 
-    return _store(arrays, "p", texts, compile_all)
+    return _store(arrays, b"p", texts, compile_all)
 
 
 def _store(
-    arrays: Arrays, kind: str, texts: pa.ChunkedArray, compile_all: Callable[[list[str]], list[Body]]
+    arrays: Arrays, kind: bytes, texts: pa.ChunkedArray, compile_all: Callable[[list[str]], list[Body]]
 ) -> Ints:
     """Where each text's program starts. Only texts that the index has never seen are compiled."""
     if texts.null_count == len(texts):
         return np.zeros(len(texts), np.int64)
+    encoded = texts.combine_chunks().dictionary_encode()
+    # A digest takes far less of the index than its text would.
+    distinct = encoded.dictionary.cast(pa.large_binary()).to_pylist()
+    digests = [blake2s(kind + text, digest_size=16).digest() for text in distinct]
     known = count_symbols(arrays, "program_texts")
-    symbols = intern(arrays, "program_texts", pc.binary_join_element_wise(kind, texts, ""))
-    new_rows = np.flatnonzero(symbols >= known)
-    new_symbols, firsts = np.unique(symbols[new_rows], return_index=True)
-    for start in range(0, len(firsts), _TEXTS_AT_ONCE):
-        part = slice(start, start + _TEXTS_AT_ONCE)
-        bodies = compile_all(texts.take(new_rows[firsts[part]]).to_pylist())
-        arrays.program_starts[new_symbols[part]] = _append(arrays, bodies)
-    starts: Ints = arrays.program_starts[symbols]
+    symbols = intern(arrays, "program_texts", pa.array(digests, pa.large_binary()).view(pa.large_string()))
+    new = np.flatnonzero(symbols >= known)
+    for start in range(0, len(new), _TEXTS_AT_ONCE):
+        part = new[start : start + _TEXTS_AT_ONCE]
+        bodies = compile_all(encoded.dictionary.take(part).to_pylist())
+        arrays.program_starts[symbols[part]] = _append(arrays, bodies)
+    starts: Ints = arrays.program_starts[np.append(symbols, 0)[encoded.indices.fill_null(len(symbols))]]
     return starts
 
 

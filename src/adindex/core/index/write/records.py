@@ -13,10 +13,11 @@ from adindex.core.index.layout import Ints, Records
 from adindex.core.index.packing import FACT_BITS, LOW_HALF, NEVER, NO_BID, NOT_A_NUMBER
 from adindex.core.index.structures.sort import places_in
 from adindex.core.index.structures.sorted_lists import Members, edit_lists, move_members
-from adindex.core.index.structures.symbols import intern
+from adindex.core.index.structures.symbols import find_all, intern, store_texts
 from adindex.core.index.write import programs
 from adindex.core.index.write.arrow_columns import flags_of, integers_of, moments_of, numbers_among
 from adindex.core.index.write.guards import write_guards
+from adindex.core.index.write.keyword_fields import MATCH_TYPE_BITS, MATCH_TYPE_MASK, pack_bids, unpack_bids
 from adindex.core.index.write.keyword_trie import intern_keywords
 from adindex.core.model.tables import CAMPAIGN_KINDS, MATCH_TYPES, TABLES
 from adindex.core.text.coverage import Coverage
@@ -66,7 +67,7 @@ class RecordWriter:
             kind=numbers_among(rows["kind"], CAMPAIGN_KINDS),
             advertiser=self._intern("advertiser_ids", rows["advertiser_id"]),
             zone=self._intern("zones", rows["timezone"]),
-            **self._shared_fields(rows),
+            **self._shared_fields("campaigns", slots, rows),
         )
         self._list_under("advertisers", "campaigns", slots, old["advertiser"], new["advertiser"])
         self.touched.adjusted_campaigns.append(slots[old["largest_factor"] != new["largest_factor"]])
@@ -81,7 +82,7 @@ class RecordWriter:
             campaign=self._intern("campaign_ids", rows["campaign_id"]),
             default_bid=integers_of(rows["default_bid_micros"], 0),
             auto_match=flags_of(rows, "auto_match"),
-            **self._shared_fields(rows),
+            **self._shared_fields("ad_groups", slots, rows),
         )
         self._list_under("campaigns", "ad_groups", slots, old["campaign"], new["campaign"])
         self.touched.written_groups.append(slots)
@@ -98,7 +99,7 @@ class RecordWriter:
             slots,
             active=flags_of(rows),
             attributes=programs.store_attribute_sets(self._arrays, rows["attributes"], rows["id"]),
-            payload=self._intern("texts", rows["payload"]),
+            payload=self._payloads("items", slots, rows),
             terms=programs.store_item_terms(self._arrays, Coverage(self._reader), rows["search_text"]),
         )
         reworded = slots[old["terms"] != new["terms"]]
@@ -116,7 +117,7 @@ class RecordWriter:
             item=self._intern("item_ids", rows["item_id"]) * active,
             attributes=programs.store_attribute_sets(self._arrays, rows["attributes"], None),
             requires=programs.store_requires(self._arrays, rows["requires"]),
-            payload=self._intern("texts", rows["payload"]),
+            payload=self._payloads("ads", slots, rows),
         )
         for table, owner in (("ad_groups", "group"), ("items", "item")):
             self._list_under(table, "ads", slots, old[owner], new[owner])
@@ -133,29 +134,43 @@ class RecordWriter:
         self.touched.raised_ads.append(slots)
 
     def _write_keywords(self, rows: pa.Table) -> None:
-        slots, active = self._intern("keyword_ids", rows["id"]), flags_of(rows)
+        if not len(rows := self._without_unknown_inactive(rows)):
+            return
+        arrays, slots, active = self._arrays, self._intern("keyword_ids", rows["id"]), flags_of(rows)
+        old, new = arrays.keywords.take(slots), np.empty(len(slots), arrays.keywords.dtype)
         match_types = numbers_among(rows["match_type"], MATCH_TYPES) * active
-        texts, records = self._intern("texts", rows["text"]), self._arrays.keywords
+        bids = integers_of(pc.max_element_wise(rows["bid_micros"], 0, skip_nulls=False), NO_BID)
+        new["bid"], new["text"] = pack_bids(arrays, bids), store_texts(arrays, rows["text"], old["text"])
+        new["group"] = self._intern("ad_group_ids", rows["ad_group_id"]) * active
         # Most changes are of a bid, and reading the words again would give the key that the record has.
-        reworded = (records["text"][slots] != texts) | (records["match_type"][slots] != match_types)
-        keys = intern_keywords(self._arrays, self._reader, rows["text"], match_types * reworded)
-        old, new = self._set(
-            "keywords",
-            slots,
-            group=self._intern("ad_group_ids", rows["ad_group_id"]) * active,
-            key=np.where(reworded, keys, records["key"][slots]),
-            text=texts,
-            payload=self._intern("texts", rows["payload"]),
-            match_type=match_types,
-            bid=integers_of(pc.max_element_wise(rows["bid_micros"], 0, skip_nulls=False), NO_BID),
-        )
+        reworded = (old["text"] != new["text"]) | (old["match"] & MATCH_TYPE_MASK != match_types)
+        keys = intern_keywords(arrays, self._reader, rows["text"], match_types * reworded)
+        new["match"] = np.where(reworded, keys << MATCH_TYPE_BITS | match_types, old["match"])
+        arrays.keywords.put(slots, new)
+        self._write_keyword_payloads(slots, rows["payload"])
         before, after = (
-            Members(each["group"], each["key"].astype(np.int64) << 32 | slots) for each in (old, new)
+            Members(each["group"], (each["match"] >> MATCH_TYPE_BITS).astype(np.int64) << 32 | slots)
+            for each in (old, new)
         )
-        move_members(self._arrays, self._arrays.ad_groups["keywords"], before, after)
-        in_place = (old["group"] == new["group"]) & (old["key"] == new["key"])
-        covered = (new["bid"] == old["bid"]) | ((new["bid"] != NO_BID) & (new["bid"] < old["bid"]))
+        move_members(arrays, arrays.ad_groups["keywords"], before, after)
+        in_place = (before.owners == after.owners) & (before.entries == after.entries)
+        old_bids = unpack_bids(arrays, old["bid"])
+        covered = (bids == old_bids) | ((bids != NO_BID) & (bids < old_bids))
         self.touched.raised_keywords.append(slots[~(in_place & covered)])
+
+    def _without_unknown_inactive(self, keywords: pa.Table) -> pa.Table:
+        """Nothing refers to a keyword, so one that has never been active needs no slot."""
+        if (kept := flags_of(keywords)).all():
+            return keywords
+        kept = kept.copy()
+        kept[~kept] = find_all(self._arrays, "keyword_ids", keywords["id"].filter(~kept)) != 0
+        return keywords.filter(kept)
+
+    def _write_keyword_payloads(self, slots: Ints, payloads: pa.ChunkedArray) -> None:
+        arrays = self._arrays
+        if arrays.used["keyword_payloads"] or payloads.null_count < len(payloads):
+            arrays.extend_to("keyword_payloads", arrays.used["keywords"])
+            arrays.keyword_payloads[slots] = store_texts(arrays, payloads, arrays.keyword_payloads[slots])
 
     TABLE_WRITERS: ClassVar[dict[str, Callable[["RecordWriter", pa.Table], None]]] = {
         "advertisers": _write_advertisers,
@@ -168,7 +183,7 @@ class RecordWriter:
     }
     """For each table but the guards, which have GUARD_WRITERS."""
 
-    def _shared_fields(self, rows: pa.Table) -> dict[str, Records]:
+    def _shared_fields(self, table: str, slots: Ints, rows: pa.Table) -> dict[str, Records]:
         """What campaigns and ad groups both have."""
         adjustments, largest_factors = programs.store_adjustments(self._arrays, rows["bid_adjustments"])
         return {
@@ -180,8 +195,11 @@ class RecordWriter:
             "ends_at": moments_of(rows["ends_at"], NEVER),
             "adjustments": adjustments,
             "largest_factor": largest_factors,
-            "payload": self._intern("texts", rows["payload"]),
+            "payload": self._payloads(table, slots, rows),
         }
+
+    def _payloads(self, table: str, slots: Ints, rows: pa.Table) -> Ints:
+        return store_texts(self._arrays, rows["payload"], self._arrays[table]["payload"][slots])
 
     def _list_under(self, table: str, span: str, slots: Ints, old_parents: Ints, new_parents: Ints) -> None:
         spans = self._arrays[table][span]
