@@ -108,7 +108,7 @@ class Searcher:
             "node_marks": 2 * MAX_EDGES,
             "matched": keys,
             "negating": keys,
-            "next_labels": keys,
+            "next_labels": 2 * keys,
             "user": 1 + 2 * MAX_VALUES,
             "queue": 2 * keys + used["overlay_nodes"] + used["ads"],
             "user_masks": USER_MASKS,

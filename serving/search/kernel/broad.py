@@ -3,8 +3,9 @@
 from adindex.core.index.arrays import Arrays
 from adindex.core.index.jit import inner
 from adindex.core.index.packing import BROAD, LABEL_BITS, OPTIONAL_LABEL, RUN
+from adindex.core.index.structures.int_table import may_have_key, prefetch_key
 from adindex.core.index.structures.sort import sort_distinct
-from adindex.core.index.write.keyword_trie import ENDS_KEYWORD, optional_steps
+from adindex.core.index.write.keyword_trie import ENDS_KEYWORD, next_optional_step, step_bit
 from adindex.serving.search.kernel.lattice import (
     BOUNDARY,
     LOW_PART,
@@ -84,6 +85,22 @@ def _uses_whole_forms(arrays: Arrays, key: int) -> bool:
 
 
 @inner
+def _list_likely_steps(arrays: Arrays, key: int, first: int, last: int, start: int) -> int:
+    """Lists from `start` the places of the labels that may lead on. Their probes wait for memory together."""
+    labels, listed, end = arrays.query_labels, arrays.next_labels, start
+    for place in range(first, last):
+        listed[end] = place
+        end += arrays.key_steps[key] & step_bit(labels[place] >> 1) != 0
+    places, end = listed[start:end], start
+    for place in places:
+        prefetch_key(arrays, key << LABEL_BITS | labels[place] >> 1)
+    for place in places:
+        listed[end] = place
+        end += may_have_key(arrays, key << LABEL_BITS | labels[place] >> 1)
+    return end
+
+
+@inner
 def match_broad(arrays: Arrays, edges: int) -> None:
     """Walks the broad trie. A waiting key is stored << 32, plus its first untried label << 1, plus 1 if
     its path has a label that is only a part of a form."""
@@ -97,13 +114,16 @@ def match_broad(arrays: Arrays, edges: int) -> None:
         steps = arrays.key_steps[key]
         if steps & ENDS_KEYWORD and (not partial or _uses_whole_forms(arrays, key)):
             add_match(arrays, key)
-        for place in range(first, size if steps & ~ENDS_KEYWORD else 0):
+        untried = size if steps & ~ENDS_KEYWORD else 0
+        for place in waiting[count : _list_likely_steps(arrays, key, first, untried, count)]:
             child = follow(arrays, key, labels[place] >> 1)
             if child:
                 waiting[count] = child << 32 | (place + 1) << 1 | partial | labels[place] & 1
                 count += 1
-        for word in range(1, optional_steps(arrays, key)):
+        word = next_optional_step(arrays, key, 0)
+        while word:
             child = follow(arrays, key, OPTIONAL_LABEL + word)
             if child:
                 waiting[count] = child << 32 | size << 1 | partial
                 count += 1
+            word = next_optional_step(arrays, key, word)

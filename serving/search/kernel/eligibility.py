@@ -1,7 +1,7 @@
 """Whether a campaign, a group or an ad may be shown for the request at hand."""
 
 from adindex.core.index.arrays import Arrays
-from adindex.core.index.jit import inner
+from adindex.core.index.jit import inlined, inner
 from adindex.core.index.layout import Ints, Record
 from adindex.core.index.packing import (
     AD_GROUP_ID,
@@ -131,7 +131,7 @@ def _in_schedule(arrays: Arrays, schedule: int, zone: int) -> bool:
     wall = arrays.request[0]["at"] + arrays.clock[zone]["offset"]
     minute = (wall // MINUTE - _FIRST_MONDAY) % _MINUTES_A_WEEK
     place, end = body_of(arrays.programs, schedule)
-    while place < end and not arrays.programs[place] <= minute < arrays.programs[place + 1]:
+    while place < end and not (arrays.programs[place] <= minute) & (minute < arrays.programs[place + 1]):
         place += 2
     return place < end
 
@@ -168,11 +168,8 @@ def _lists_pass(arrays: Arrays, first: int, last: int) -> bool:
 
 
 @inner
-def _guards_pass(arrays: Arrays, guards: Record, requires: int, zone: int) -> bool:
+def _entries_pass(arrays: Arrays, start: int, end: int, requires: int, zone: int) -> bool:
     entries, request = arrays.entries, arrays.request[0]
-    start, end = bounds_of(guards)
-    if start == end:
-        return not requires
     listing = first_at_least(entries, start, end, LIST)
     excluding = first_at_least(entries, listing, end, EXCLUDE)
     admitting = first_at_least(entries, excluding, end, ADMIT)
@@ -187,6 +184,13 @@ def _guards_pass(arrays: Arrays, guards: Record, requires: int, zone: int) -> bo
         and not _intersect(entries, excluding, admitting, EXCLUDE, arrays.user, 1, 1 + (arrays.user[0] >> 1))
         and _criteria_admit(arrays, admitting, stopping, requires)
     )
+
+
+@inner
+def _guards_pass(arrays: Arrays, guards: Record, requires: int, zone: int) -> bool:
+    """Most rows have none, and this is short enough to be inlined."""
+    start, end = bounds_of(guards)
+    return not requires if start == end else _entries_pass(arrays, start, end, requires, zone)
 
 
 @inner
@@ -230,7 +234,7 @@ def campaign_passes(arrays: Arrays, slot: int) -> bool:
     return bool(visit["passed"])
 
 
-@inner
+@inlined
 def may_pass(arrays: Arrays, group: int) -> bool:
     """False if the group's precheck rules it out, or its campaign has failed already in this lookup."""
     precheck = arrays.prechecks[group]

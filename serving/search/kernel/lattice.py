@@ -8,11 +8,11 @@ from adindex.core.index.arrays import Arrays, Symbols
 from adindex.core.index.jit import inner, prefetch
 from adindex.core.index.layout import Bytes
 from adindex.core.index.packing import EXACT, LABEL_BITS, OPTIONAL_LABEL, PHRASE, RUN, RUN_LABEL
-from adindex.core.index.structures.int_table import find_key
+from adindex.core.index.structures.int_table import find_key, prefetch_key
 from adindex.core.index.structures.pair_filter import may_have_pair
 from adindex.core.index.structures.sort import first_at_least, sort_distinct
 from adindex.core.index.structures.symbols import find_symbol
-from adindex.core.index.write.keyword_trie import ENDS_KEYWORD, optional_steps, step_bit
+from adindex.core.index.write.keyword_trie import ENDS_KEYWORD, next_optional_step, step_bit
 
 # Bytes that UTF-8 never uses. FORM is followed by that form's stems. It stands for the query's latest
 # NEXT_WORD, or for the latest STRETCH, whose start and end follow in two bytes each.
@@ -125,6 +125,7 @@ def _push(arrays: Arrays, size: int, node: int, key: int) -> int:
     if size == MAX_SPANS:
         arrays.request[0]["overflowed"] = True
         return size
+    prefetch(arrays.key_steps, key)
     heap, state, place = arrays.walk_states, node << LABEL_BITS | key, size
     while place and heap[(place - 1) >> 1] > state:
         heap[place] = heap[(place - 1) >> 1]
@@ -156,6 +157,7 @@ def walk(arrays: Arrays, root: int, origin: int, last: int, edges: int) -> None:
     """
     optional_words = arrays.request[0]["optional_words"]
     size, previous = _push(arrays, 0, origin, root), 0
+    entered = first = after = 0
     for words_before in range(1, last >> _INSIDE_BITS if root == PHRASE else 0):
         size = _push(arrays, size, boundary(words_before), root)
     while size:
@@ -170,10 +172,16 @@ def walk(arrays: Arrays, root: int, origin: int, last: int, edges: int) -> None:
             node == last or (root == PHRASE and is_boundary(node))
         ):
             add_match(arrays, key)
-        for word in range(1, optional_steps(arrays, key)):
-            size = _push(arrays, size, node, follow(arrays, key, OPTIONAL_LABEL + word))
-        edge = first_at_least(arrays.edge_nodes, 0, edges, node << LABEL_BITS)
-        while edge < edges and arrays.edge_nodes[edge] >> LABEL_BITS == node:
+        if node != entered:
+            entered, first = node, first_at_least(arrays.edge_nodes, after, edges, node << LABEL_BITS)
+            after = first_at_least(arrays.edge_nodes, first, edges, node + 1 << LABEL_BITS)
+        word = next_optional_step(arrays, key, 0)
+        while word:
+            child = follow(arrays, key, OPTIONAL_LABEL + word)
+            size, word = _push(arrays, size, node, child), next_optional_step(arrays, key, word)
+            for edge in range(first, after):
+                prefetch_key(arrays, child << LABEL_BITS | arrays.edge_labels[edge])
+        for edge in range(first, after):
             target, label = arrays.edge_nodes[edge] & LOW_PART, arrays.edge_labels[edge]
             if label:
                 size = _push(arrays, size, target, follow(arrays, key, label))
@@ -181,4 +189,3 @@ def walk(arrays: Arrays, root: int, origin: int, last: int, edges: int) -> None:
                     size = _push(arrays, size, target, follow(arrays, key, OPTIONAL_LABEL + label))
             elif key != root or root == EXACT:
                 size = _push(arrays, size, target, key)
-            edge += 1

@@ -27,11 +27,11 @@ def kind_of(tie: int) -> int:
 @inner
 def is_ahead(arrays: Arrays, bound: float, tie: int, place: int, position: int) -> bool:
     other = arrays.queue[position]
-    if bound != other["bound"]:
-        return bool(bound > other["bound"])
-    if tie != other["tie"]:
-        return bool(tie < other["tie"])
-    return kind_of(tie) == AD and sorts_before(arrays.ad_ids, place, arrays.ad_ids, other["place"])
+    # With `and` and `or`, the processor would guess wrong at half of all comparisons.
+    is_level = bound == other["bound"]
+    if is_level & (tie == other["tie"]) & (kind_of(tie) == AD):
+        return sorts_before(arrays.ad_ids, place, arrays.ad_ids, other["place"])
+    return bool((bound > other["bound"]) | is_level & (tie < other["tie"]))
 
 
 @inner
@@ -58,8 +58,7 @@ def pop(arrays: Arrays) -> tuple[int, int, int, int]:
     while 2 * hole + 1 < size:
         child = 2 * hole + 1
         right = queue[child + 1]
-        if child + 1 < size and is_ahead(arrays, right["bound"], right["tie"], right["place"], child):
-            child += 1
+        child += child + 1 < size and is_ahead(arrays, right["bound"], right["tie"], right["place"], child)
         if is_ahead(arrays, last["bound"], last["tie"], last["place"], child):
             break
         queue[hole] = queue[child]

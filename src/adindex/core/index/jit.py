@@ -46,14 +46,19 @@ def compiled_brief(function: Function) -> Function:
     return _compile(function)
 
 
-def inner(function: Function) -> Function:
+def inner(function: Function, **options: Any) -> Function:
     """For functions that only compiled code calls. They cannot allocate, and so count no references."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy", "_nrt": False}
+    options |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy", "_nrt": False}
     dispatcher = numba.njit(function, pipeline_class=InnerCompiler, **options)
     for_types = dispatcher.get_call_template
     # Numba would compile it again for each width of integer, and for each constant, that a caller passes.
     dispatcher.get_call_template = lambda kinds, names: for_types(tuple(map(_widened, kinds)), names)
     return cast(Function, dispatcher)
+
+
+def inlined(function: Function) -> Function:
+    """An `inner` function in a loop so short that the call would cost as much as the work."""
+    return inner(function, forceinline=True)
 
 
 def uncompiled(function: Function) -> Function:

@@ -108,7 +108,7 @@ STORED: dict[str, np.dtype[Any]] = {
     "keywords": record(bid="i4", group="i4", match="u4", text="i4"),  # see `keyword_fields.py`
     "keyword_payloads": np.dtype("i4"),  # by keyword, or empty until one has a payload
     "large_bid_codes": np.dtype("i8"),
-    "large_bid_table": np.dtype("i4"),
+    "large_bid_table": np.dtype("u4"),
     "negative_lists": record(guards=_SPAN),
     # `twin` links the rejected rows that share an id. `level` counts through GUARDED_TABLES.
     "guards": record(entry="i8", owner="i4", twin="i4", level="u1"),
@@ -119,7 +119,7 @@ STORED: dict[str, np.dtype[Any]] = {
     "programs": np.dtype("i8"),
     "program_starts": np.dtype("i4"),
     "key_codes": np.dtype("i8"),
-    "key_table": np.dtype("i4"),
+    "key_table": np.dtype("u4"),
     # By key: a label's `step_bit` is set if it may have a step with that label, which spares most probes.
     "key_steps": np.dtype("u4"),
     "word_pair_table": np.dtype("i8"),  # a Bloom filter

@@ -17,7 +17,7 @@ LOOKUP_NUMBERS = {
 
 WORKING_MEMORY: dict[str, np.dtype[Any]] = {
     "overlay_codes": np.dtype("i8"),  # key << 32 | group
-    "overlay_table": np.dtype("i4"),
+    "overlay_table": np.dtype("u4"),
     "overlay_postings": record(bound="f8", rank="i4", group="i4", node="i4"),
     "overlay_nodes": record(posting="i4", parent="i4", left="i4", right="i4"),
     "overlay_roots": np.dtype("i4"),  # by key

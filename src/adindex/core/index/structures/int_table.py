@@ -1,13 +1,19 @@
-"""Hash tables that number distinct 64-bit codes from 1: the keys, and the overlay's postings."""
+"""Hash tables that number distinct 64-bit codes from 1: the keys, and the overlay's postings.
+
+A bucket holds a number, and above it a few bits of its code's hash. So most probes that fail read no code.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from adindex.core.index.arrays import Arrays
-from adindex.core.index.jit import compiled, inner
+from adindex.core.index.jit import compiled, inner, prefetch
 from adindex.core.index.layout import Ints
 
-Table = NDArray[np.int32]
+Table = NDArray[np.uint32]
+
+_NUMBER_BITS = 29
+_NUMBER = (1 << _NUMBER_BITS) - 1
 
 SPARSE, DENSE = 0.57, 0.74
 
@@ -29,7 +35,7 @@ def fit_codes(arrays: Arrays, name: str, more: int | None) -> None:
     count = arrays.used[f"{name}_codes"]
     arrays.reserve(f"{name}_codes", more or 0)
     if size := table_size_for(len(arrays[f"{name}_table"]), count, more):
-        arrays.replace(f"{name}_table", np.zeros(size, np.int32))
+        arrays.replace(f"{name}_table", np.zeros(size, np.uint32))
         _rehash(arrays[f"{name}_table"], arrays[f"{name}_codes"], count)
 
 
@@ -43,9 +49,18 @@ def intern_codes(arrays: Arrays, name: str, codes: Ints) -> Ints:
 
 
 @inner
+def _mixed(value: int) -> int:
+    return (value ^ (value >> 29)) * 0x2545F4914F6CDD1D
+
+
+@inner
 def bucket_of(value: int, size: int) -> int:
-    mixed = (value ^ (value >> 29)) * 0x2545F4914F6CDD1D
-    return ((mixed >> 33) & 0x7FFFFFFF) * size >> 31
+    return ((_mixed(value) >> 33) & 0x7FFFFFFF) * size >> 31
+
+
+@inner
+def _tag_of(code: int) -> int:
+    return _mixed(code) & 7 << _NUMBER_BITS
 
 
 @inner
@@ -55,15 +70,32 @@ def next_bucket(bucket: int, size: int) -> int:
 
 @inner
 def _probe(table: Table, codes: Ints, code: int) -> int:
-    bucket = bucket_of(code, len(table))
-    while table[bucket] and codes[table[bucket]] != code:
+    bucket, tag = bucket_of(code, len(table)), _tag_of(code)
+    while table[bucket] and (table[bucket] & ~_NUMBER != tag or codes[table[bucket] & _NUMBER] != code):
         bucket = next_bucket(bucket, len(table))
     return bucket
 
 
 @inner
 def find_key(arrays: Arrays, code: int) -> int:
-    return int(arrays.key_table[_probe(arrays.key_table, arrays.key_codes, code)])
+    return int(arrays.key_table[_probe(arrays.key_table, arrays.key_codes, code)] & _NUMBER)
+
+
+@inner
+def prefetch_key(arrays: Arrays, code: int) -> None:
+    prefetch(arrays.key_table, bucket_of(code, len(arrays.key_table)))
+
+
+@inner
+def may_have_key(arrays: Arrays, code: int) -> bool:
+    """Waits only for the table, and asks memory for what `find_key` would read next."""
+    table, tag = arrays.key_table, _tag_of(code)
+    bucket = bucket_of(code, len(table))
+    while table[bucket] and table[bucket] & ~_NUMBER != tag:
+        bucket = next_bucket(bucket, len(table))
+    prefetch(arrays.key_codes, table[bucket] & _NUMBER)
+    prefetch(arrays.key_steps, table[bucket] & _NUMBER)
+    return bool(table[bucket])
 
 
 @inner
@@ -72,9 +104,9 @@ def add_code(table: Table, codes: Ints, count: Ints, code: int) -> int:
     bucket = _probe(table, codes, code)
     if not table[bucket]:
         codes[count[0]] = code
-        table[bucket] = count[0]
+        table[bucket] = _tag_of(code) | count[0]
         count[0] += 1
-    return int(table[bucket])
+    return int(table[bucket] & _NUMBER)
 
 
 @compiled
@@ -88,4 +120,4 @@ def _add_all(table: Table, codes: Ints, count: Ints, wanted: Ints) -> Ints:
 @compiled
 def _rehash(table: Table, codes: Ints, count: int) -> None:
     for number in range(1, count):
-        table[_probe(table, codes, codes[number])] = number
+        table[_probe(table, codes, codes[number])] = _tag_of(codes[number]) | number

@@ -29,14 +29,12 @@ def places_in(starts: Ints, counts: Ints) -> Ints:
 
 @inner
 def first_at_least(values: Ints, start: int, end: int, wanted: int) -> int:
-    while end - start > 4:
-        middle = (start + end) >> 1
-        if values[middle] < wanted:
-            start = middle + 1
-        else:
-            end = middle
-    while start < end and values[start] < wanted:
-        start += 1
+    """No branch depends on a value, since the processor would guess wrong at half of those."""
+    size = end - start
+    while size > 0:
+        half = (size + 1) >> 1
+        start += half * (values[start + half - 1] < wanted)
+        size >>= 1
     return start
 
 

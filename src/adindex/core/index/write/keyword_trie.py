@@ -10,6 +10,7 @@ Without that step, `carton` could not be told to match `cart on` and not `cart`.
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from adindex.core.index.arrays import Arrays
@@ -77,10 +78,11 @@ def step_bit(label: int) -> int:
 
 
 @inner
-def optional_steps(arrays: Arrays, key: int) -> int:
-    """A number that is higher than every optional word for which the key has a step."""
-    bits = arrays.key_steps[key] >> 16 & (2 << _OWN_BITS) - 1
-    return int(arrays.request[0]["optional_words"] + 1) if bits >> _OWN_BITS else _OWN_BITS + 1 if bits else 0
+def next_optional_step(arrays: Arrays, key: int, word: int) -> int:
+    """The first optional word after this one for which the key may have a step, or 0."""
+    bits = (arrays.key_steps[key] >> 16 & (2 << _OWN_BITS) - 1) >> min(word, _OWN_BITS)
+    word += 1 + trailing_zeros(bits)
+    return word if bits and word <= arrays.request[0]["optional_words"] else 0
 
 
 @inner
