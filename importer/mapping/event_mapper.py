@@ -7,7 +7,7 @@ from functools import lru_cache
 import pyarrow as pa
 
 from adindex.core.config.tables import Mapping
-from adindex.core.model.events import MODEL_ROWS, Event
+from adindex.core.model.events import MODEL_ROWS, Event, places_by_source
 from adindex.core.model.tables import TABLES
 from adindex.importer.mapping.dialects import MAPPED
 from adindex.importer.mapping.event_rows import EventRowMapper, repairs
@@ -47,12 +47,9 @@ class Mapper:
 
         A bad value rejects its row and never raises. The row's id is null if even that is unreadable.
         """
-        by_source: dict[tuple[str | None, str, str], list[int]] = defaultdict(list)
-        for number, event in enumerate(events):
-            by_source[event.database, event.table, event.dialect].append(number)
         parts: dict[str, list[pa.Table]] = defaultdict(list)
         by_block: dict[tuple[BlockPlace, str], list[int]] = defaultdict(list)
-        for (database, source_table, dialect), numbers in by_source.items():
+        for (database, source_table, dialect), numbers in places_by_source(events).items():
             if dialect != MAPPED:
                 for place in self._readers_of(database, source_table):
                     by_block[place, dialect] += numbers

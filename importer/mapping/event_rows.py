@@ -3,19 +3,20 @@
 from collections.abc import Sequence
 from decimal import Decimal
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from adindex.core.model.events import Event
+from adindex.core.model.events import NO_ROW, Event, events_at
 from adindex.core.model.rows import change_schema, row_schema
 from adindex.importer.mapping.dialects import MAPPED, Tool, read_dialect
 from adindex.importer.mapping.event_values import ABSENT, ValueReader
+from adindex.importer.mapping.like_rows import UNDECODABLE, decoder_of, getter_of
 from adindex.importer.mapping.names import matching
 from adindex.importer.mapping.row_mapper import Mapped, RowMapper
-from adindex.importer.mapping.values.column import NO_TEXT, fault_where, first_fault
+from adindex.importer.mapping.values.column import NO_TEXT, constant, fault_where, first_fault
 
 Row = dict[str, Any]
 Role = Literal["upsert", "delete", "old", "broken"]
@@ -23,9 +24,26 @@ Role = Literal["upsert", "delete", "old", "broken"]
 
 _decode_row = msgspec.json.Decoder(Row | None, float_hook=Decimal).decode
 _decode_rows = msgspec.json.Decoder(list[Row | None], float_hook=Decimal).decode
-_UNDECODABLE = (ValueError, ArithmeticError, RecursionError)
 _DELETES = pa.array(["delete", "old"])
 _ONLY_CHANGED_IN_BEFORE = ("canal", "maxwell")
+
+
+class _Images(NamedTuple):
+    """The rows to map."""
+
+    columns: dict[str, list[Any]]
+    """With ABSENT for a row that lacks the column."""
+    numbers: list[int]
+    """Those of their events."""
+    roles: list[Role]
+
+    def values(self, name: str) -> list[Any]:
+        found = [self.columns[key] for key in _keys(name, frozenset(self.columns))]
+        if len(found) < 2:
+            return found[0] if found else [ABSENT] * len(self.roles)
+        return [
+            next((each for each in row if each is not ABSENT), ABSENT) for row in zip(*found, strict=True)
+        ]
 
 
 class EventRowMapper:
@@ -45,41 +63,68 @@ class EventRowMapper:
 
     def map(self, events: Sequence[Event], numbers: list[int], dialect: str) -> pa.Table:
         """Maps the events at these places, which share a dialect."""
-        images = self._images(events, numbers, read_dialect(dialect).tool)
-        rows, numbers, roles = map(list, zip(*images, strict=True))
-        names, role_column = frozenset().union(*rows), pa.array(roles, pa.string())
+        tool = read_dialect(dialect).tool
+        images = self._like_images(events, numbers, tool) or self._images(events, numbers, tool)
+        roles, size = images.roles, len(images.roles)
+        role_column = pa.array(roles, pa.string()) if roles.count("upsert") < size else None
         sources, unusable = {}, []
-        if "broken" in roles:
+        if role_column and "broken" in roles:
             unusable.append(fault_where(pc.equal(role_column, "broken"), "the row is not valid JSON"))
         for key, reader in self._readers(dialect).items():
-            values = _values(rows, _keys(self._plan.sources[key].name, names))
+            values = images.values(self._plan.sources[key].name)
             sources[key] = column = reader.read(values)
             if column.faults is not None:
                 unusable.append(fault_where(pa.array([each is ABSENT for each in values]), column.faults))
-        mapped = self._rows.map(sources, len(rows), first_fault(unusable))
-        gone = pc.or_(mapped.left_out, pc.is_in(role_column, _DELETES))
-        blocks = pa.repeat(pa.scalar(self._block_number, pa.int32()), len(rows))
+        mapped = self._rows.map(sources, size, first_fault(unusable))
+        gone = pc.or_(mapped.left_out, pc.is_in(role_column, _DELETES)) if role_column else mapped.left_out
+        blocks = constant(self._block_number, pa.int32(), size)
         changes = _with_origins(
-            self._plan.model.name, _with_tombstones(mapped, gone), blocks, events, numbers
+            self._plan.model.name, _with_tombstones(mapped, gone), blocks, events, images.numbers
         )
         if self._plan.added:
-            lacking = pc.if_else(gone, NO_TEXT, self._lacking(rows, names))
+            lacking = pc.if_else(gone, NO_TEXT, self._lacking(images))
             changes = changes.set_column(changes.schema.get_field_index("lacking"), "lacking", lacking)
-        if "old" not in roles:
+        if not (role_column and "old" in roles):
             return changes
         return changes.filter(pc.or_(pc.not_equal(role_column, "old"), changes["id"].is_valid()))
 
-    def _lacking(self, rows: list[Row], names: frozenset[str]) -> pa.Array:
-        found: list[list[str]] = [[] for _ in rows]
+    def _lacking(self, images: _Images) -> pa.Array:
+        found: list[list[str]] = [[] for _ in images.roles]
         for key, columns in self._plan.added.items():
-            values = zip(*(_values(rows, _keys(column, names)) for column in columns), strict=True)
-            for keys, own in zip(found, values, strict=True):
+            for keys, own in zip(found, zip(*map(images.values, columns), strict=True), strict=True):
                 if any(value is ABSENT for value in own):
                     keys.append(key)
         return pa.array([msgspec.json.encode(keys).decode() if keys else None for keys in found], pa.string())
 
-    def _images(self, events: Sequence[Event], numbers: list[int], tool: Tool) -> list[tuple[Row, int, Role]]:
-        """The rows to map, each with its event's number."""
+    def _like_images(self, events: Sequence[Event], numbers: list[int], tool: Tool) -> _Images | None:
+        """What `_images` gives, in half the time, if no row has a new column or has changed its id."""
+        own = events_at(events, numbers)
+        first = own[0].before if own[0].after == NO_ROW else own[0].after
+        names = tuple(_decode([first])[0][0] or ())
+        spellings = [_keys(name, frozenset(names)) for name in self._id_names]
+        id_keys = tuple(key for keys in spellings for key in keys)
+        if tool == "debezium-key" or not id_keys or any(len(keys) > 1 for keys in spellings):
+            return None
+        id_of = getter_of(*map(names.index, id_keys))
+        rows: list[Any] = []
+        roles: list[Role] = ["upsert"] * len(own)
+        try:
+            decode, decode_id = decoder_of(names, names), decoder_of(names, id_keys)
+            for event in own:
+                if (row := decode(event.after)) is None:
+                    row, roles[len(rows)] = decode(event.before), "delete"
+                elif (old := decode_id(event.before)) and id_of(old) not in (id_of(row), ABSENT):
+                    return None
+                rows.append(row)
+        except UNDECODABLE:
+            return None
+        if not all(rows):
+            return None
+        return _Images(
+            {name: list(map(getter_of(at), rows)) for at, name in enumerate(names)}, numbers, roles
+        )
+
+    def _images(self, events: Sequence[Event], numbers: list[int], tool: Tool) -> _Images:
         afters, broken = _decode([events[number].after for number in numbers])
         befores, _ = _decode([events[number].before for number in numbers])
         names = frozenset().union(*filter(None, befores))
@@ -98,7 +143,10 @@ class EventRowMapper:
                         ({**after, **before} if tool in _ONLY_CHANGED_IN_BEFORE else before, number, "old")
                     )
                 images.append((after, number, "upsert"))
-        return images
+        rows, numbers, roles = map(list, zip(*images, strict=True))
+        names = frozenset().union(*rows)
+        keys = {key for source in self._plan.sources.values() for key in _keys(source.name, names)}
+        return _Images({key: [row.get(key, ABSENT) for row in rows] for key in keys}, numbers, roles)
 
 
 def repairs(table: str, blocks: int, events: Sequence[Event], numbers: list[int]) -> pa.Table:
@@ -116,17 +164,18 @@ def repairs(table: str, blocks: int, events: Sequence[Event], numbers: list[int]
 def _with_origins(
     table: str, rows: pa.Table, blocks: pa.Array, events: Sequence[Event], numbers: list[int]
 ) -> pa.Table:
+    """The events share a dialect."""
     own = [events[number] for number in numbers]
     positions = [event.position for event in own]
     arrays = [
-        *rows.drop_columns("changed_at").columns,
+        *rows.columns[:-1],  # without `changed_at`
         pa.array([event.time for event in own], pa.int64()),
         blocks,
         pa.array(numbers, pa.int32()),
         pa.array([position and position.server_id for position in positions], pa.int64()),
         pa.array([position and position.offset for position in positions], pa.int64()),
-        pa.array([event.dialect not in ("plain", MAPPED) for event in own], pa.bool_()),
-        pa.nulls(len(own), pa.string()),
+        constant(own[0].dialect not in ("plain", MAPPED), pa.bool_(), len(own)),
+        constant(None, pa.string(), len(own)),
     ]
     return pa.Table.from_arrays(arrays, schema=change_schema(table))
 
@@ -138,26 +187,17 @@ def _keys(name: str, names: frozenset[str]) -> list[str]:
     return found + matching(name, names - {name}) if found == [name] else found
 
 
-def _values(rows: list[Row], keys: list[str]) -> list[Any]:
-    if len(keys) == 1:
-        key = keys[0]
-        return [row.get(key, ABSENT) for row in rows]
-    if not keys:
-        return [ABSENT] * len(rows)
-    return [next((row[key] for key in keys if key in row), ABSENT) for row in rows]
-
-
 def _decode(images: list[msgspec.Raw]) -> tuple[list[Row | None], set[int]]:
     """The rows, and the places of those that cannot be decoded."""
     try:
         return _decode_rows(b"[%b]" % b",".join(images)), set()
-    except _UNDECODABLE:
+    except UNDECODABLE:
         rows: list[Row | None] = []
         broken = set()
         for image in images:
             try:
                 rows.append(_decode_row(image))
-            except _UNDECODABLE:
+            except UNDECODABLE:
                 broken.add(len(rows))
                 rows.append(None)
         return rows, broken

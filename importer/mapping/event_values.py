@@ -4,6 +4,7 @@ import base64
 import re
 from datetime import datetime
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -25,7 +26,7 @@ from adindex.importer.mapping.postgres_values import (
     nearest_time,
 )
 from adindex.importer.mapping.values.casts import cast_text, counted_time
-from adindex.importer.mapping.values.column import Column, shown, spread_faults
+from adindex.importer.mapping.values.column import Column, constant, shown, spread_faults
 from adindex.importer.mapping.values.scalars import (
     COUNTED_TIME,
     EXACT,
@@ -56,6 +57,7 @@ _STAND_INS = {
     UNMAPPABLE: "stands for a value of a row that could not be mapped; the log says why",
 }
 _BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{4}|[A-Za-z0-9+/]{3}=|[A-Za-z0-9+/]{2}==)")
+_DECIMALS_KEPT = 4_096
 _MAX_ENCODED_NUMBER = 64
 _MAX_NUMERIC_SCALE = 1_000
 _DIGITS_OF_A_WIDENED_FLOAT = 15
@@ -80,6 +82,8 @@ class ValueReader:
         self._may_be_widened = not (self._described or self._block.from_database or self._is_postgres)
         counts = self._spelling and self._spelling.encoding in ("days", "datetime")
         self._lacks_unit = source.type.family in TIMES and not counts and source.type.counted_digits is None
+        # Bids repeat, and are slow to cast. They go by their text, since 1.0 equals 1.00.
+        self._read_decimal = lru_cache(_DECIMALS_KEPT)(lambda text: self._read_one(Decimal(text)))
 
     def _find_spelling(self, dialect: Dialect) -> Spelling | None:
         if dialect.spellings is not None:
@@ -99,16 +103,11 @@ class ValueReader:
             return Column(texts)
         read: list[str | None] = []
         faults = {}
-        # Bids repeat, and are slow to cast. They go by their text, since 1.0 equals 1.00.
-        decimals: dict[str, str | None] = {}
         for value in values:
             try:
-                if type(value) is not Decimal:
-                    read.append(self._read_one(value))
-                    continue
-                if (text := str(value)) not in decimals:
-                    decimals[text] = self._read_one(value)
-                read.append(decimals[text])
+                read.append(
+                    self._read_decimal(str(value)) if type(value) is Decimal else self._read_one(value)
+                )
             except (InputError, RecursionError) as error:
                 reason = error if isinstance(error, InputError) else "is nested too deeply"
                 faults[len(read)] = f"{self._source.name} {reason}"
@@ -119,7 +118,7 @@ class ValueReader:
         """In bulk, where every value is already what its column holds."""
         kinds, family = set(map(type, values)) - {type(None)}, self._type.family
         if kinds == {type(ABSENT)} and self._source.absent == "null":
-            return pa.nulls(len(values), pa.string())
+            return constant(None, pa.string(), len(values))
         if self._spelling:
             return None
         if kinds <= {str} and family == "text" and not self._trims and _STAND_INS.keys().isdisjoint(values):

@@ -12,7 +12,7 @@ from adindex.importer.mapping.expressions.coercion import prepare_for
 from adindex.importer.mapping.expressions.parser import Sql
 from adindex.importer.mapping.names import folded
 from adindex.importer.mapping.plan import Formula, Plan
-from adindex.importer.mapping.values.column import NO_TEXT, Column, fault_where, first_fault
+from adindex.importer.mapping.values.column import NO_TEXT, Column, constant, fault_where, filled, first_fault
 from adindex.importer.mapping.values.column_parsers import read_kind
 from adindex.importer.mapping.values.keywords import read_keywords, read_match_types
 from adindex.importer.mapping.values.payload import write_objects, write_values
@@ -42,6 +42,7 @@ class RowMapper:
         self.plan = plan
         self._latest_by = plan.latest_by if ordered else None
         self._schema = row_schema(plan.model.name)
+        self._types = dict(zip(self._schema.names, self._schema.types, strict=True))
         formulas = [
             *plan.columns.values(),
             *plan.payload.values(),
@@ -78,7 +79,7 @@ class RowMapper:
         faults = [column.faults for column in columns.values()]
         where = self._read("where", "flag", self.plan.where, computed) if self.plan.where else None
         order = self._read_order(computed[self._latest_by]) if self._latest_by else None
-        left_out = pc.invert(where.values.fill_null(False)) if where else pa.repeat(False, size)
+        left_out = pc.invert(filled(where.values, False)) if where else constant(False, pa.bool_(), size)
         in_doubt = first_fault([unusable, where and where.faults, order and order.faults])
         if in_doubt is not None:
             left_out = pc.and_(left_out, in_doubt.is_null())
@@ -139,7 +140,9 @@ class RowMapper:
     ) -> pa.Table:
         """Whatever is unknown holds delivery back: a guard stays in force, and any other row is off."""
         is_guard = bool(self.plan.model.owners)
-        active = values["active"].fill_null(is_guard) if "active" in values else pa.repeat(True, size)
+        active = (
+            filled(values["active"], is_guard) if "active" in values else constant(True, pa.bool_(), size)
+        )
         if rejected is not None:
             values["rejected"] = rejected
             if not is_guard:
@@ -148,12 +151,12 @@ class RowMapper:
                 active = pc.and_not(active, wordless)
             if "expires_at" in values:
                 values["expires_at"] = pc.if_else(rejected.is_null(), values["expires_at"], NO_TEXT)
-        values.update(active=active, deleted=pa.repeat(False, size))
+        values.update(active=active, deleted=constant(False, pa.bool_(), size))
         defaults = {"kind": CAMPAIGN_KINDS[0], "negative": False}
         arrays = []
-        for field in self._schema:
-            array = values[field.name] if field.name in values else pa.nulls(size, field.type)
-            arrays.append(array.fill_null(defaults[field.name]) if field.name in defaults else array)
+        for name, value_type in self._types.items():
+            array = values[name] if name in values else constant(defaults.get(name), value_type, size)
+            arrays.append(filled(array, defaults[name]) if name in defaults else array)
         return pa.Table.from_arrays(arrays, schema=self._schema)
 
 

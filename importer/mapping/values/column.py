@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -28,6 +29,21 @@ class Column(NamedTuple):
         if self.faults is None:
             return self
         return Column(self.values, pc.binary_join_element_wise(label, self.faults, ""))
+
+
+def constant(value: object, value_type: pa.DataType, size: int) -> pa.Array:
+    return (
+        _few_of(value, value_type, size) if size < _FEW_ROWS else _few_of.__wrapped__(value, value_type, size)
+    )
+
+
+@lru_cache(2_048, typed=True)
+def _few_of(value: object, value_type: pa.DataType, size: int) -> pa.Array:
+    return pa.repeat(pa.scalar(value, value_type), size)
+
+
+def filled(values: pa.Array, default: object) -> pa.Array:
+    return values.fill_null(default) if values.null_count else values
 
 
 def shown(value: str) -> str:

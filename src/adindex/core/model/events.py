@@ -1,6 +1,10 @@
 """What sources report, before any mapping: changed rows, gaps and unreadable input."""
 
 import zlib
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import groupby
+from operator import attrgetter
 
 import msgspec
 
@@ -50,6 +54,20 @@ class Event(msgspec.Struct, array_like=True, gc=False):
     """How the values are spelled. Plain values need no knowledge of the tool that sent them."""
     repeats: tuple[str, ...] = ()
     """The rows (by `row_key`) for which this event is a sure repeat, and which it leaves alone."""
+
+
+def places_by_source(events: Sequence[Event]) -> dict[tuple[str | None, str, str], list[int]]:
+    """By database, table and dialect."""
+    places: dict[tuple[str | None, str, str], list[int]] = defaultdict(list)
+    start = 0
+    for source, run in groupby(map(attrgetter("database", "table", "dialect"), events)):
+        places[source] += range(start, start := start + len(list(run)))
+    return places
+
+
+def events_at(events: Sequence[Event], places: list[int]) -> Sequence[Event]:
+    """The places must be distinct and in order."""
+    return events if len(places) == len(events) else [events[place] for place in places]
 
 
 def row_key(table: str, row_id: str) -> str:
