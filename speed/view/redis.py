@@ -1,6 +1,8 @@
 """The view in Redis, shared by any number of machines."""
 
+import hashlib
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -27,10 +29,10 @@ from adindex.speed.view.interface import (
     new_nonce,
     reset_time,
 )
-from adindex.speed.view.redis_client import TIMEOUT_SECONDS, connect, reaching_redis
+from adindex.speed.view.redis_client import TIMEOUT_SECONDS, Command, connect, reaching_redis, run_commands
 
 _POSITION_DIGITS = 16
-"""The scripts end each stamp with its entry's position."""
+"""Each stamp ends with its entry's position."""
 
 
 class RedisView:
@@ -42,20 +44,16 @@ class RedisView:
         self._keys = {name: prefix + name for name in scripts.KEYS}
         self._store_id = store_id
         self._announced = prefix + "announced"
-        self._scripts: dict[str, Any] = {}
 
     def state(self) -> ViewState | None:
         fields = self._run(scripts.STATE, self._now(), self._may_write)
         return _read_state(fields) if fields else None
 
     def read(self, after: Mark, limit: int, wait: float = 0) -> tuple[Sequence[Entry], ViewState]:
-        if wait:
-            block = max(1, round(min(wait, TIMEOUT_SECONDS / 2) * 1_000))
-            with reaching_redis(self._client):
-                self._client.xread({self._keys["marks"]: f"{after.position}-1"}, count=1, block=block)
-        found = self._run(
-            scripts.READ, after.position, after.nonce, limit, MAX_READ_BYTES, self._now(), self._may_write
-        )
+        block = max(1, round(min(wait, TIMEOUT_SECONDS / 2) * 1_000))
+        waiting = ("XREAD", "COUNT", 1, "BLOCK", block, "STREAMS", self._keys["marks"], f"{after.position}-1")
+        arguments = after.position, after.nonce, limit, MAX_READ_BYTES, self._now(), self._may_write
+        found = self._run(scripts.READ, *arguments, first=[waiting] if wait else [])
         if not found:
             raise mark_lost(after)
         entries = [Entry(Mark(position, nonce.decode()), batch) for position, nonce, batch in found[1]]
@@ -69,11 +67,26 @@ class RedisView:
         return Backlog(found[0], found[1], int(found[2]))
 
     def stamps(self, keys: Sequence[str]) -> Stamps:
-        found = self._run(scripts.STAMPS, msgspec.msgpack.encode(keys))
-        if not found:
+        state, marks, log, stamps = (self._keys[name] for name in ("state", "marks", "log", "stamps"))
+        # A script would take several times as long over each stamp.
+        with reaching_redis(self._client):
+            *_, replies = run_commands(
+                self._client,
+                ("MULTI",),
+                ("EXISTS", state, marks, log),
+                ("HGET", state, "position"),
+                ("XRANGE", marks, "-", "+", "COUNT", 1),
+                ("HMGET", stamps, *(keys or [""])),
+                ("EXEC",),
+            )
+            if errors := [reply for reply in replies if isinstance(reply, redis.RedisError)]:
+                raise errors[0]
+        present, position, first, stored = replies
+        if present < 3 or not (position and first):
             raise CursorMovedError
-        stored = msgspec.msgpack.decode(found[0]) or {}
-        return Stamps({key: stamp[:-_POSITION_DIGITS] for key, stamp in stored.items()}, *found[1:])
+        found = zip(keys, stored, strict=False)
+        by_key = {key: stamp[:-_POSITION_DIGITS].decode() for key, stamp in found if stamp}
+        return Stamps(by_key, int(first[0][0].partition(b"-")[0]), int(position))
 
     def append(self, write: Write) -> None:
         expected = {f"cursor:{feed}": "" if at is None else str(at) for feed, at in write.expected.items()}
@@ -81,11 +94,15 @@ class RedisView:
             expected["nonce"] = write.expected_head.nonce
         fields = _fields("cursor", write.cursors) + _fields("complete", write.watermark)
         fields += _fields("partitions", {topic: " ".join(feeds) for topic, feeds in write.partitions.items()})
+        position = (write.stamps_read_at or 0) + 1
+        suffix, stamps = f"{position:0{_POSITION_DIGITS}}", [""] * (2 * len(write.stamps))
+        stamps[::2], stamps[1::2] = write.stamps, [stamp + suffix for stamp in write.stamps.values()]
         step = {
             "expected": expected,
             "nonce": new_nonce(),
             "events": write.events,
-            "stamps": write.stamps,
+            "stamps": stamps,
+            "stamped_position": position,
             "stamps_read_at": write.stamps_read_at,
             "rejects": _as_records(write.rejects),
             "notes": _as_records(write.notes),
@@ -193,11 +210,20 @@ class RedisView:
         with reaching_redis(self._client):
             return list(self._client.lrange(self._keys[key], 0, -1)[:limit])
 
-    def _run(self, script: str, *arguments: bytes | str | int) -> Any:
-        if script not in self._scripts:
-            self._scripts[script] = self._client.register_script(script)
+    def _run(self, script: str, *arguments: bytes | str | int, first: Sequence[Command] = ()) -> Any:
+        """Runs any commands in `first` before the script, in the same round trip."""
+        rest = len(self._keys), *self._keys.values(), *arguments
         with reaching_redis(self._client):
-            return self._scripts[script](list(self._keys.values()), arguments)
+            try:
+                return run_commands(self._client, *first, ("EVALSHA", _digest(script), *rest))[-1]
+            except redis.exceptions.NoScriptError:
+                self._client.script_load(script)
+                return run_commands(self._client, ("EVALSHA", _digest(script), *rest))[0]
+
+
+@cache
+def _digest(script: str) -> str:
+    return hashlib.sha1(script.encode(), usedforsecurity=False).hexdigest()
 
 
 def _fields(kind: str, values: dict[str, int] | dict[str, str]) -> list[str]:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
+import hiredis
 import redis
 from redis.backoff import NoBackoff
 from redis.connection import parse_url
@@ -60,6 +61,23 @@ def _through_sentinels(settings: ViewSettings, options: dict[str, Any]) -> redis
     )
     client: redis.Redis = sentinel.master_for(settings.host, _SentinelClient, **options | named)
     return client
+
+
+Command = tuple[Any, ...]
+
+
+def run_commands(client: redis.Redis, *commands: Command) -> list[Any]:
+    """In one round trip. For a small batch, the client's own pipeline costs more than the server does."""
+    pool: Any = client.connection_pool
+    connection = pool.get_connection()
+    try:
+        connection.send_packed_command([b"".join(map(hiredis.pack_command, commands))], check_health=False)
+        return [connection.read_response() for _ in commands]
+    except BaseException:
+        connection.disconnect()  # Replies may be left unread.
+        raise
+    finally:
+        pool.release(connection)
 
 
 @contextmanager

@@ -99,40 +99,26 @@ end
 return {{read_state(ARGV[5], ARGV[6]), entries}}
 """
 
-STAMPS = f"""{_COMMON}
-local last = head()
-if not last then return false end
-local keys, found = cmsgpack.unpack(ARGV[1]), {{}}
-for first = 1, #keys, 2000 do
-  local values = redis.call('HMGET', stamps, unpack(keys, first, math.min(first + 1999, #keys)))
-  for index, value in ipairs(values) do
-    if value then found[keys[first + index - 1]] = value end
-  end
-end
-local first = redis.call('XRANGE', marks, '-', '+', 'COUNT', 1)[1][1]
-return {{cmsgpack.pack(found), tonumber(string.match(first, '%d+')), last.position}}
-"""
-
 APPEND = f"""{_COMMON}
 local write, batch = cmsgpack.unpack(ARGV[1]), ARGV[2]
-local last = head()
+local last, kept = head(), write.stamps
 if not last then return 0 end
 for field, value in pairs(write.expected) do
   if (redis.call('HGET', state, field) or '') ~= value then return 0 end
 end
 if write.stamps_read_at and write.stamps_read_at < last.position then
-  for key in pairs(write.stamps) do
-    local stamp = redis.call('HGET', stamps, key)
+  for index = 1, #kept, 2 do
+    local stamp = redis.call('HGET', stamps, kept[index])
     if stamp and tonumber(string.sub(stamp, -16)) > write.stamps_read_at then return 'stamps moved' end
   end
 end
 
 if batch then
-  local position, kept = last.position + 1, {{}}
+  local position = last.position + 1
   add_entry(position, write.nonce, last.events + write.events, last.bytes + #batch, batch)
-  local suffix, count = string.format('%016d', position), 0
-  for key, stamp in pairs(write.stamps) do
-    kept[count + 1], kept[count + 2], count = key, stamp .. suffix, count + 2
+  if position ~= write.stamped_position then  -- The writer's guess, which is nearly always right.
+    local suffix = string.format('%016d', position)
+    for index = 2, #kept, 2 do kept[index] = string.sub(kept[index], 1, -17) .. suffix end
   end
   call_in_parts('HSET', stamps, kept)
 end
