@@ -1,5 +1,7 @@
 """Debezium's JSON, with or without the converter's schema envelope, from MySQL or PostgreSQL."""
 
+import struct
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -7,7 +9,7 @@ from typing import Any
 import msgspec
 
 from adindex.core.errors import InputError
-from adindex.core.model.events import NO_ROW, Event, Gap, Position, wal_position
+from adindex.core.model.events import NO_ROW, Event, Gap, Position, binlog_offset, wal_position
 from adindex.core.times import MILLISECOND
 from adindex.importer.mapping.dialects import Encoding, Spelling, Tool, write_dialect
 from adindex.speed.formats.message import (
@@ -104,6 +106,8 @@ _decode_key = msgspec.json.Decoder(_Key).decode
 _NO_SOURCE = _Source()
 _NO_COLUMNS = msgspec.Raw(b"{}")
 _LIVE = (None, False, "false")
+_BRACE, _first_byte = (b"{",), struct.Struct("c").unpack_from
+_LAST_MILLISECOND = 2**62 // MILLISECOND
 
 
 def read_debezium(text: bytes | msgspec.Raw, topic: str, arrival: int, message: Message) -> None:
@@ -144,6 +148,45 @@ def read_debezium(text: bytes | msgspec.Raw, topic: str, arrival: int, message: 
     tool: Tool = "debezium-postgres" if source.is_postgres else "debezium"
     dialect = tool if outer.schema is NO_ROW else _dialect(tool, bytes(outer.schema))
     message.events.append(Event(place, table, before, after, time, position, dialect))
+
+
+def read_row_changes(
+    texts: Iterable[bytes | None], is_wanted: Callable[[str | None, str], bool]
+) -> list[Event | None]:
+    """What `read_debezium` makes of each message that is simply a change of a wanted row in a binlog.
+
+    That is nearly every message, and this takes a third of the time. Any other message gives None.
+    """
+    events: list[Event | None] = []
+    database = table = file = None
+    file_start, wanted = 0, False
+    for text in texts:
+        event = None
+        try:
+            outer = _decode(text or b"null")
+            value = outer if outer is None or outer.payload is msgspec.UNSET else outer.payload
+            if outer and value and (source := value.source) and source.connector in ("mysql", "mariadb"):
+                if source.table != table or source.db != database or source.file != file:
+                    start = binlog_offset(source.file or "", 0)
+                    database, table, file, file_start = source.db, source.table, source.file, start
+                    wanted = 0 <= start < 2**63 and is_wanted(database, table or "")
+                op, before, after, time = value.op, value.before, value.after, source.ts_ms or 0
+                if op == "u":
+                    is_whole = _first_byte(after) == _BRACE == _first_byte(before)
+                elif op == "c":
+                    is_whole, before = _first_byte(after) == _BRACE, NO_ROW
+                else:
+                    is_whole, after = op == "d" and _first_byte(before) == _BRACE, NO_ROW
+                is_live = source.snapshot in _LIVE and 0 < time < _LAST_MILLISECOND
+                if is_whole and is_live and wanted and table and source.server_id and source.pos:
+                    position = Position(source.server_id, file_start | source.pos)
+                    schema = outer.schema
+                    dialect = "debezium" if schema is NO_ROW else _dialect("debezium", bytes(schema))
+                    event = Event(database, table, before, after, time * MILLISECOND, position, dialect)
+        except (InputError, ValueError, RecursionError):
+            pass
+        events.append(event)
+    return events
 
 
 def _decode_event(text: bytes | msgspec.Raw, topic: str) -> _Value | None:

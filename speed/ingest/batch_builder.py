@@ -3,6 +3,7 @@
 import re
 import threading
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
 
@@ -12,7 +13,7 @@ from adindex.core.config.settings import Config
 from adindex.core.config.tables import Block, MappedBlock
 from adindex.core.deployment import Deployment
 from adindex.core.errors import AdindexError, UnavailableError
-from adindex.core.model.events import MODEL_ROWS, NO_ROW, Event, Gap, Reject
+from adindex.core.model.events import MODEL_ROWS, NO_ROW, Event, Gap, Reject, events_at, places_by_source
 from adindex.core.store.manifest import Manifest
 from adindex.importer.mapping.event_mapper import Mapper
 from adindex.importer.mapping.names import reads, source_names
@@ -26,6 +27,7 @@ from adindex.speed.view.interface import Note
 
 _EXCERPT = 500
 _ASK_SECONDS = 10
+_FEW_EVENTS = 4
 _JSON_KEY = re.compile(rb'"(\w{1,64})"\s*:')
 
 
@@ -48,6 +50,13 @@ class Rules:
             return False
         self.columns.drop_others(event)
         return True
+
+    def keeps_whole(self, events: Sequence[Event]) -> bool:
+        """If so, `narrow` would keep each event as it is."""
+        return all(
+            self.keeps(database, table) and self.columns.are_all_needed(events_at(events, places))
+            for (database, table, _), places in places_by_source(events).items()
+        )
 
     def judge_alterations(self, message: Message) -> None:
         """Makes gaps of those that concern the mapping."""
@@ -162,12 +171,7 @@ class BatchBuilder:
         if isinstance(message, Message) and message.alterations:
             self.rules.judge_alterations(message)
         self.correct_times(message, origin, arrival)
-        for event in message.events:
-            if self.rules.narrow(event):
-                self.events.append(event)
-                self._origins.append(origin)
-            else:
-                self._ignore(event)
+        self.add_events(message.events, [origin] * len(message.events))
         for gap in message.gaps:
             if self.rules.is_affected_by(gap):
                 self.gaps.append(gap)
@@ -175,6 +179,19 @@ class BatchBuilder:
                 self.notes.append(Note(arrival, origin, gap.reason[:_EXCERPT]))
         for text in message.notes:
             self.notes.append(Note(arrival, origin, text[:_EXCERPT]))
+
+    def add_events(self, events: Sequence[Event], origins: Sequence[str]) -> None:
+        """Their times must be possible."""
+        if len(events) > _FEW_EVENTS and self.rules.keeps_whole(events):
+            self.events += events
+            self._origins += origins
+            return
+        for event, origin in zip(events, origins, strict=True):
+            if self.rules.narrow(event):
+                self.events.append(event)
+                self._origins.append(origin)
+            else:
+                self._ignore(event)
 
     def correct_times(self, message: Message | Envelope, origin: str, arrival: int) -> None:
         """A stream has no caller to refuse, so whatever has an impossible time takes that of its arrival."""

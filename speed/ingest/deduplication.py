@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import dropwhile
 
-import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -20,26 +19,21 @@ from adindex.core.store.store import Store
 from adindex.importer.mapping.dialects import MAPPED
 from adindex.importer.mapping.event_mapper import Mapper
 from adindex.speed.ingest.batch_builder import BatchBuilder
-from adindex.speed.ingest.stamps import Change, Stamp, describe_changes
+from adindex.speed.ingest.stamps import NO_STAMP, Change, Stamp, decode_stamp, describe_changes, encode_stamp
 from adindex.speed.view import increments
 from adindex.speed.view.batch import map_events
 from adindex.speed.view.interface import View
 
 _CHANGE_FIELDS = Change.__struct_fields__
 _CHANGE_TYPES = (pa.string(), pa.int32(), pa.string(), *[pa.int64()] * 4)
-_encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(Stamp).decode
 
 
 @dataclass(frozen=True)
 class Restamped:
-    stamps: dict[str, Stamp]
+    stamps: dict[str, str]
     """Of the rows that a batch touches, as it leaves them."""
     read_at: int
     """The log position at which their earlier stamps were read."""
-
-    def encoded(self) -> dict[str, str]:
-        return {key: _encode(stamp).decode() for key, stamp in self.stamps.items()}
 
 
 class Deduplicator:
@@ -55,17 +49,21 @@ class Deduplicator:
     def mark_repeats(self, builder: BatchBuilder) -> Restamped:
         """Sets the `repeats` of each event that a feed brought."""
         events = builder.events
-        changes = list(describe_changes(events, builder.changes))
-        recent = self._view.stamps(list({change.key for change in changes}))
-        stamps = defaultdict(Stamp, {key: _decode(stamp) for key, stamp in recent.by_key.items()})
+        changes = describe_changes(events, builder.changes)
+        recent = self._view.stamps([change.key for change in changes])
+        stamps = recent.by_key  # Kept as text, since so many objects would not fit the processor's cache.
         for key, earlier in self._stamps_in_increments(builder, changes, recent.after).items():
-            stamps[key].extend_back(earlier)
+            stamp = decode_stamp(stamps.get(key, NO_STAMP))
+            stamp.extend_back(earlier)
+            stamps[key] = encode_stamp(stamp).decode()
         for event in events:
             if event.repeats and event.dialect != MAPPED:
                 event.repeats = ()
         for change in changes:
-            if not stamps[change.key].take(change):
+            stamp = decode_stamp(stamps.get(change.key, NO_STAMP))
+            if not stamp.take(change):
                 events[change.event].repeats += (change.key,)
+            stamps[change.key] = encode_stamp(stamp).decode()
         return Restamped(stamps, recent.until)
 
     def _stamps_in_increments(
@@ -75,7 +73,9 @@ class Deduplicator:
         manifest = builder.rules.manifest
         if manifest.cut.mark.position < until:  # Merges have passed this batch.
             manifest = self._store.current() or manifest
-        if not changes or not (needed := _needed_increments(manifest, builder, changes, until)):
+        if not (changes and manifest.history.increments):
+            return {}
+        if not (needed := _needed_increments(manifest, builder, changes, until)):
             return {}
         latest = max(increment.reach.time for increment in needed)
         keys = pa.array([change.key for change in changes if change.time <= latest], pa.string())
@@ -105,7 +105,7 @@ class Deduplicator:
         except DamagedError:  # `verify` and the next build report it, and it must not stop the stream.
             logged = increments.SCHEMA.empty_table()
         events = increments.events_in(logged, increment.reach.time)
-        changes = list(describe_changes(events, map_events(events, mapper)))
+        changes = describe_changes(events, map_events(events, mapper))
         columns = ([getattr(change, name) for change in changes] for name in _CHANGE_FIELDS)
         rows = pa.table(list(map(pa.array, columns, _CHANGE_TYPES)), _CHANGE_FIELDS)
         for name in increments.ORDER:

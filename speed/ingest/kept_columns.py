@@ -1,7 +1,7 @@
 """Says which columns of a source are needed, and drops the others before an event is kept anywhere."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from adindex.core.config.tables import Block, Mapping
 from adindex.core.model.events import NO_ROW, Event
 from adindex.importer.mapping.dialects import MAPPED
 from adindex.importer.mapping.expressions.parser import Sql
+from adindex.importer.mapping.like_rows import UNDECODABLE, decoder_of
 from adindex.importer.mapping.names import matching, reads
 from adindex.importer.mapping.plan import Plan
 from adindex.importer.sources.column_usage import Usage
@@ -64,6 +65,18 @@ class KeptColumns:
         if found.unknown and len(seen := self._seen_unneeded[table]) < _MOST_REMEMBERED:
             seen |= found.unknown
         return found.needed
+
+    def are_all_needed(self, events: Sequence[Event]) -> bool:
+        """Tells quickly, of one table's events, that each has a row and `drop_others` would drop nothing."""
+        first = events[0]
+        names = column_names(first.before if first.after == NO_ROW else first.after)
+        if len(self._sorted(first.database, first.table, names).needed) < len(names):
+            return False
+        try:
+            decode = decoder_of(names)
+            return not any(decode(event.before) is decode(event.after) for event in events)  # both None
+        except UNDECODABLE:
+            return False
 
     def drop_others(self, event: Event) -> None:
         if event.dialect == MAPPED:

@@ -4,11 +4,11 @@ A change is dropped only on evidence, since a new change that is dropped is lost
 is no evidence by itself: a statement that waited for a lock bears the time when it began.
 """
 
-import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import repeat
 from typing import Literal
+from zlib import crc32
 
 import msgspec
 import pyarrow as pa
@@ -105,17 +105,35 @@ class Stamp(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
         return change.time < self.moved_at or (change.kind == "move" and change.time < self.created_at)
 
 
-def describe_changes(events: Sequence[Event], changes: Changes) -> Iterator[Change]:
+NO_STAMP = "[]"
+encode_stamp = msgspec.json.Encoder().encode
+decode_stamp = msgspec.json.Decoder(Stamp).decode
+
+
+def describe_changes(events: Sequence[Event], changes: Changes) -> list[Change]:
     """In each table's order. Rows that adindex writes itself come from no feed, and need no stamp."""
+    described = []
+    dialect, is_ordinary = None, False
     for table, rows in changes.items():
+        prefix = row_key(table, "")
         for row_id, index, deleted, size in _rows_of_events(rows):
             event = events[index]
             if row_id is None or event.database == MODEL_ROWS:
                 continue
-            kind, place = _kind_of(event, deleted, changes_id=size == 2), event.position
-            server_id, offset = (place.server_id, place.offset) if place and kind != "repair" else (None, 0)
-            digest = zlib.crc32(event.after, zlib.crc32(event.before, event.time & 0xFFFFFFFF))
-            yield Change(row_key(table, row_id), index, kind, event.time, server_id, offset, digest)
+            if event.dialect != dialect:
+                dialect, is_ordinary = event.dialect, _only_edits_and_deletes(event.dialect)
+            kind: Kind = "delete" if deleted else "edit"
+            if not is_ordinary:
+                kind = _special_kind(event, deleted, changes_id=size == 2) or kind
+            time, place = event.time, event.position
+            digest = crc32(event.after, crc32(event.before, time & 0xFFFFFFFF))
+            if place is None or kind == "repair":
+                described.append(Change(prefix + row_id, index, kind, time, None, 0, digest))
+            else:
+                described.append(
+                    Change(prefix + row_id, index, kind, time, place.server_id, place.offset, digest)
+                )
+    return described
 
 
 def _rows_of_events(rows: pa.Table) -> Iterable[tuple[str | None, int, bool, int]]:
@@ -130,15 +148,17 @@ def _rows_of_events(rows: pa.Table) -> Iterable[tuple[str | None, int, bool, int
     return ((*row, *outcome) for row, outcome in last.items())
 
 
-def _kind_of(event: Event, deleted: bool, changes_id: bool) -> Kind:
+def _only_edits_and_deletes(dialect: str) -> bool:
+    return dialect != MAPPED and read_dialect(dialect).tool not in ("debezium-key", *_CROSS_PARTITIONS)
+
+
+def _special_kind(event: Event, deleted: bool, changes_id: bool) -> Kind | None:
     if event.dialect == MAPPED:
         return "repair"
-    tool = read_dialect(event.dialect).tool
-    if tool == "debezium-key":
+    if read_dialect(event.dialect).tool == "debezium-key":
         return "tombstone"
-    if tool in _CROSS_PARTITIONS and event.after != NO_ROW:
-        if changes_id:
-            return "move" if deleted else "create"
-        if event.before == NO_ROW:
-            return "create"
-    return "delete" if deleted else "edit"
+    if event.after == NO_ROW:
+        return None
+    if changes_id:
+        return "move" if deleted else "create"
+    return "create" if event.before == NO_ROW else None

@@ -8,10 +8,10 @@ import pyarrow as pa
 from adindex.core.model.events import row_key
 from adindex.core.store.cutoff import reach_cutoff
 from adindex.speed.ingest.batch_builder import BatchBuilder
-from adindex.speed.ingest.stamps import Stamp
+from adindex.speed.ingest.stamps import NO_STAMP, decode_stamp
 
 
-def count_superseded(builder: BatchBuilder, stamps: Mapping[str, Stamp]) -> int:
+def count_superseded(builder: BatchBuilder, stamps: Mapping[str, str]) -> int:
     """The events of which no row beats its snapshot. A stamp tells whether another change of the row has."""
     lost, won = np.zeros((2, len(builder.events)), np.bool_)
     for table, changes in builder.changes.items():
@@ -26,9 +26,9 @@ def count_superseded(builder: BatchBuilder, stamps: Mapping[str, Stamp]) -> int:
     return sum(not builder.events[index].repeats for index in np.flatnonzero(lost & ~won))
 
 
-def _as_stamped(table: str, changes: pa.Table, stamps: Mapping[str, Stamp]) -> pa.Table:
+def _as_stamped(table: str, changes: pa.Table, stamps: Mapping[str, str]) -> pa.Table:
     """Each change with the latest time and position that its row has had."""
-    own = [stamps.get(row_key(table, row_id)) or Stamp() for row_id in changes["id"].to_pylist()]
+    own = [decode_stamp(stamps.get(row_key(table, row_id), NO_STAMP)) for row_id in changes["id"].to_pylist()]
     columns = {
         "changed_at": [stamp.latest for stamp in own],
         "server_id": [stamp.server_id if stamp.logged_at == stamp.latest else None for stamp in own],

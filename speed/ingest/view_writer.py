@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from operator import attrgetter
 
 import msgspec
 
@@ -86,7 +87,7 @@ class ViewWriter:
         counts = {
             **builder.counts,
             "changes": len(events),
-            "repeats": sum(1 for event in events if event.repeats),
+            "repeats": sum(map(bool, map(attrgetter("repeats"), events))),
             "rejects": len(builder.rejects),
             "notes": len(builder.notes),
             "gaps": len(builder.gaps),
@@ -95,7 +96,7 @@ class ViewWriter:
             progress,
             batch=batch,
             events=len(events),
-            stamps=restamped.encoded(),
+            stamps=restamped.stamps,
             stamps_read_at=restamped.read_at,
             rejects=builder.rejects,
             notes=builder.notes,
@@ -133,7 +134,7 @@ class ViewWriter:
             counts = {"changes": len(events)}
             try:
                 write = Write(expected_head=mark, batch=batch, events=len(events), counts=counts)
-                write.stamps = self._deduplicator.mark_repeats(builder).encoded()
+                write.stamps = self._deduplicator.mark_repeats(builder).stamps
                 self.view.append(write)
             except CursorMovedError:
                 continue

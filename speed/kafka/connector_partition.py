@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import groupby
+from operator import sub
 from typing import Any
 
 from adindex.core.errors import InputError
@@ -9,9 +11,10 @@ from adindex.core.model.events import NO_ROW, Event, Gap
 from adindex.core.times import MILLISECOND, SECOND
 from adindex.speed.formats import Message, parse_message
 from adindex.speed.formats.avro import AvroDecoder
+from adindex.speed.formats.debezium import read_row_changes
 from adindex.speed.formats.message import table_of_topic
 from adindex.speed.ingest.batch_builder import BatchBuilder
-from adindex.speed.ingest.wrong_times import is_possible
+from adindex.speed.ingest.wrong_times import LONGEST_LEAD, is_possible
 from adindex.speed.kafka.cluster import Partition
 from adindex.speed.view.tally import Tally
 
@@ -29,6 +32,7 @@ class ConnectorPartition:
         self.has_been_late = False
         self.sent = Tally()
         self._partition = partition
+        self._place = f"{partition.topic}[{partition.partition}]@"
         self._format = "debezium" if avro else format
         self._avro = avro
         self._deleted_key: bytes | None = None
@@ -36,14 +40,56 @@ class ConnectorPartition:
 
     def take(self, builder: BatchBuilder, records: Sequence[Any], now: int) -> None:
         self.heartbeat = None
-        place = f"{self._partition.topic}[{self._partition.partition}]@"
+        if self._format != "debezium" or self._avro:
+            self._take_each(builder, records, now)
+            return
+        events = read_row_changes(
+            [record.value for record in records],
+            lambda database, table: builder.rules.keeps(database, table) and not _is_heartbeat_table(table),
+        )
+        end = 0
+        for are_read, run in groupby(events, bool):
+            changes: list[Any] = list(run)
+            own = records[end : (end := end + len(changes))]
+            if not (are_read and self._take_at_once(builder, own, changes, now)):
+                self._take_each(builder, own, now)
+
+    def source_watermark(self, kafka_watermark: int) -> int:
+        """How far the connector had read at a time up to which this partition has been taken.
+
+        After a late change it is no further than that change, whatever its heartbeats say, until it sends
+        a timely one or has long had nothing more to send.
+        """
+        in_backlog = kafka_watermark < self._in_backlog_until
+        return min(self._reached, kafka_watermark) if in_backlog else kafka_watermark
+
+    def _take_at_once(
+        self, builder: BatchBuilder, records: Sequence[Any], events: list[Event], now: int
+    ) -> bool:
+        """Does as `_take_each` would with records of one kept event each, unless a time needs correcting."""
+        arrivals = [(record.timestamp or 0) * MILLISECOND for record in records]
+        times = [event.time for event in events]
+        delays = list(map(sub, arrivals, times))
+        if min(delays) < -LONGEST_LEAD or not all(
+            is_possible(time, now) for time in (min(arrivals), max(arrivals), min(times))
+        ):
+            return False
+        self._deleted_key = records[-1].key if events[-1].after == NO_ROW else None
+        self.has_been_late |= max(delays) > _LEAST_DELAY
+        self._note_progress(events[-1], arrivals[-1], now)
+        for second, alike in groupby([time // SECOND for time in times]):
+            self.sent.add(second * SECOND, len(list(alike)))
+        builder.add_events(events, [f"{self._place}{record.offset}" for record in records])
+        return True
+
+    def _take_each(self, builder: BatchBuilder, records: Sequence[Any], now: int) -> None:
         # An event that names no table is rejected, not ignored, unless its topic names one that is read.
         topic = self._partition.topic if builder.rules.keeps(*table_of_topic(self._partition.topic)) else ""
         for record in records:
             # The record's own time, so that a refill makes the same changes of it.
             arrival = (record.timestamp or 0) * MILLISECOND
             arrival = arrival if is_possible(arrival, now) else now
-            origin = f"{place}{record.offset}"
+            origin = f"{self._place}{record.offset}"
             if record.value in _TOMBSTONES:
                 message = self._read_tombstone(builder, record.key, origin, arrival)
             else:
@@ -64,17 +110,8 @@ class ConnectorPartition:
             elif not (message.events or message.gaps or message.notes or message.errors):
                 builder.counts["empty"] += 1
 
-    def source_watermark(self, kafka_watermark: int) -> int:
-        """How far the connector had read at a time up to which this partition has been taken.
-
-        After a late change it is no further than that change, whatever its heartbeats say, until it sends
-        a timely one or has long had nothing more to send.
-        """
-        in_backlog = kafka_watermark < self._in_backlog_until
-        return min(self._reached, kafka_watermark) if in_backlog else kafka_watermark
-
     def _note_progress(self, event: Event, arrival: int, now: int) -> None:
-        if event.table.lower().rpartition("_")[2] in _HEARTBEAT_TABLES:
+        if _is_heartbeat_table(event.table):
             self.heartbeat = event.time  # Unlike the connector's own, this one has waited in the binlog.
         delay = arrival - event.time
         self._reached, self._in_backlog_until = event.time, 0
@@ -105,3 +142,7 @@ class ConnectorPartition:
                 reason = f"a row of {event.table} was deleted, and the key of {origin} does not give its id"
                 return Message(gaps=[Gap(arrival, reason, event.database, event.table)])
         return message
+
+
+def _is_heartbeat_table(table: str) -> bool:
+    return table.lower().rpartition("_")[2] in _HEARTBEAT_TABLES

@@ -14,6 +14,7 @@ from typing import Any
 
 import aiokafka
 from aiokafka import TopicPartition
+from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from aiokafka.errors import KafkaError
 from aiokafka.protocol.metadata import MetadataRequest
@@ -34,6 +35,8 @@ _LEAVE_AFTER_SECONDS = 300
 
 # aiokafka has no option for this, and would have the broker make a deleted topic again with its defaults.
 aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
+# A parsed record has its offset, time, key and value. A ConsumerRecord costs more than the parsing.
+PartitionRecords._consumer_record = lambda _self, _partition, record: record
 
 
 class OffsetsLostError(UnavailableError):

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import groupby
+from operator import attrgetter
 
 import cramjam
 import msgspec
@@ -21,7 +22,6 @@ from adindex.core.model.tables import TABLES
 from adindex.core.store.manifest import Cursors
 from adindex.importer.mapping.event_mapper import Mapper
 
-_NIL = Raw(msgspec.msgpack.encode(None))
 _ARRAY_OF_32_BIT_LENGTH = b"\xdd"
 _encode_into = msgspec.msgpack.Encoder().encode_into
 _decode_parts = msgspec.msgpack.Decoder(list[tuple[Event, bytes, bytes]]).decode
@@ -76,11 +76,11 @@ def decode_batch(encoded: bytes) -> Batch:
 
 def pack_events(events: Sequence[Event]) -> bytes:
     """The rows go as plain bytes, so that no JSON, however deeply nested, can make a batch unreadable."""
-    # One at a time, since so many objects at once would set off garbage collections that stall lookups.
     packed = bytearray(_ARRAY_OF_32_BIT_LENGTH + len(events).to_bytes(4))
-    for event in events:
-        bare = replace(event, before=_NIL, after=_NIL)
-        _encode_into((bare, memoryview(event.before), memoryview(event.after)), packed, -1)
+    # One at a time, since so many objects at once would set off garbage collections that stall lookups.
+    for each in events:
+        bare = each.database, each.table, None, None, each.time, each.position, each.dialect, each.repeats
+        _encode_into((bare, memoryview(each.before), memoryview(each.after)), packed, -1)
     return bytes(cramjam.lz4.compress_block(packed)) if events else b""
 
 
@@ -114,7 +114,7 @@ def map_events(events: Sequence[Event], mapper: Mapper) -> Changes:
 
 def applicable(changes: Changes, events: Sequence[Event]) -> Changes:
     """Leaves out sure repeats, and rows with no readable id unless they stop an owner."""
-    has_repeats = any(event.repeats for event in events)
+    has_repeats = any(map(attrgetter("repeats"), events))
     kept = {}
     for table, rows in changes.items():
         if has_repeats:
