@@ -83,12 +83,13 @@ class _KafkaSink(Sink):
     """Needs no view, so changes are taken while Redis is down."""
 
     def __init__(self, deployment: Deployment, feed: str) -> None:
-        from adindex.speed.kafka.internal_topic import InternalTopic  # slow to import, and often not needed
+        from adindex.speed.kafka import internal_topic  # slow to import, and often not needed
 
         super().__init__(deployment, feed)
         refuse_old_copy_if_reachable(deployment)
         self._current_rules = CurrentRules(deployment)
-        self._topic = InternalTopic(deployment)
+        kind = internal_topic.CheckpointedTopic if feed == feeds.BINLOG else internal_topic.InternalTopic
+        self._topic = kind(deployment)
 
     def send(self, envelope: Envelope, prepared: BatchBuilder | None = None) -> Cursors:
         if envelope.events and not prepared and self._feed != feeds.BINLOG:

@@ -67,6 +67,10 @@ class Cluster:
         tokens = self._tokens and AsyncAccessTokens(self._tokens)
         return self._client_options | {"sasl_oauth_token_provider": tokens}
 
+    @property
+    def kafka_python_options(self) -> dict[str, Any]:
+        return self._client_options | {"sasl_oauth_token_provider": self._tokens}
+
     def layout(self, topics: Iterable[str] = ()) -> Layout:
         """Of those topics and our own, which is made if it is missing."""
         with self._admin_client() as admin:
@@ -83,6 +87,17 @@ class Cluster:
                 if _exists(topic)
                 for index in (partition["partition_index"] for partition in topic["partitions"])
             }
+
+    def leader_of(self, partition: Partition) -> tuple[str, int]:
+        """The broker's host and port."""
+        with self._admin_client() as admin:
+            [topic] = admin.describe_topics([partition.topic])
+            found = topic["partitions"] if _exists(topic) else []
+            leaders = [each["leader_id"] for each in found if each["partition_index"] == partition.partition]
+            for broker in admin.describe_cluster()["brokers"]:
+                if broker["broker_id"] in leaders:
+                    return broker["host"], broker["port"]
+            raise kafka_errors.LeaderNotAvailableError(partition.topic)
 
     def ends(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
         return {partition: found.offset for partition, found in self._offsets(partitions, _LATEST).items()}
@@ -106,14 +121,13 @@ class Cluster:
         timeouts = {"bootstrap_timeout_ms": TIMEOUT_SECONDS * 500, "reconnect_backoff_max_ms": 1_000}
         if self._tokens:
             self._tokens.token()  # The client would report only that it could not connect.
-            options["sasl_oauth_token_provider"] = self._tokens
         # A client that fails to connect leaves its thread and sockets behind, and an outage makes many.
         with ExitStack() as on_failure:
 
             def make_network(**settings: Any) -> Any:
                 return on_failure.enter_context(closing(client.DEFAULT_CONFIG["kafka_client"](**settings)))
 
-            connected = client(**self._client_options, **timeouts, **options, kafka_client=make_network)
+            connected = client(**self.kafka_python_options, **timeouts, **options, kafka_client=make_network)
             on_failure.pop_all()
             return connected
 

@@ -11,8 +11,10 @@ from kafka import errors as kafka_errors
 from adindex.core.deployment import Deployment
 from adindex.speed.ingest.envelope import Envelope, TooLargeError, encode_envelope
 from adindex.speed.kafka.cluster import MAX_MESSAGE_BYTES, TIMEOUT_SECONDS, Cluster, Partition
+from adindex.speed.kafka.leader_connection import LeaderConnection
 
 _CHECKPOINT = "checkpoint"
+_TOO_LARGE = (kafka_errors.MessageSizeTooLargeError, kafka_errors.RecordListTooLargeError)
 
 
 class InternalTopic:
@@ -39,12 +41,9 @@ class InternalTopic:
             try:
                 sent = producer.send(self._partition.topic, value, headers=headers, partition=0)
                 return int(sent.get(timeout=2 * TIMEOUT_SECONDS).offset) + 1
-            except (kafka_errors.MessageSizeTooLargeError, kafka_errors.RecordListTooLargeError):
+            except _TOO_LARGE:
                 self._discard(producer)  # Its next message would be out of sequence.
-                raise TooLargeError(
-                    f"These changes take {len(value):,} bytes, more than the topic {self._partition.topic} "
-                    "allows in one message. Send fewer at once, or raise its max.message.bytes."
-                ) from None
+                raise self._too_large(value) from None
             except kafka_errors.KafkaError:
                 self._discard(producer)  # Else it might deliver the envelope later, after newer ones.
                 raise
@@ -72,6 +71,12 @@ class InternalTopic:
     def close(self) -> None:
         self._discard(self._producer)
         self._cluster.close()
+
+    def _too_large(self, value: bytes) -> TooLargeError:
+        return TooLargeError(
+            f"These changes take {len(value):,} bytes, more than the topic {self._partition.topic} "
+            "allows in one message. Send fewer at once, or raise its max.message.bytes."
+        )
 
     def _last_checkpoint_within(self, consumer: Any, first: int, end: int) -> str | None:
         partition = TopicPartition(*self._partition)
@@ -104,6 +109,34 @@ class InternalTopic:
             if producer is not None and producer is self._producer:
                 self._producer = None
                 abandon(producer)
+
+
+class CheckpointedTopic(InternalTopic):
+    """For one thread that resumes from `last_checkpoint` after any failure, and so needs no retries."""
+
+    _leader: LeaderConnection | None = None
+
+    def send_value(self, value: bytes, headers: list[tuple[str, bytes]] | None = None) -> int:
+        if self._leader and time.monotonic() >= self._leader.expires_at:
+            self._disconnect()
+        with self._cluster.explaining_failures():
+            try:
+                self._leader = self._leader or LeaderConnection(self._cluster, self._partition)
+                return self._leader.append(value, headers or []) + 1
+            except _TOO_LARGE:
+                raise self._too_large(value) from None
+            except BaseException:
+                self._disconnect()
+                raise
+
+    def close(self) -> None:
+        self._disconnect()
+        super().close()
+
+    def _disconnect(self) -> None:
+        if self._leader:
+            self._leader.close()
+        self._leader = None
 
 
 def abandon(producer: Any) -> None:

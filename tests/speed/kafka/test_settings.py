@@ -92,6 +92,7 @@ def test_changes_pass_through_a_broker_that_wants_tls_and_a_login(tmp_path):
             with shop.running("stream"):
                 shop.catch_up()
                 by_plain.post(bid_event(1, 5))
+                shop.stream(checkpoint="by SCRAM")
                 shop.catch_up()
         assert shop.waiting_bids() == [("1", 5)]
         check_access_tokens(
