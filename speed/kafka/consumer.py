@@ -7,18 +7,21 @@ all that we use of the private parts of Faust and aiokafka, which is why both ar
 import asyncio
 import contextlib
 import logging
+import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from typing import Any
 
 import aiokafka
+import uvloop
 from aiokafka import TopicPartition
 from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from aiokafka.errors import KafkaError
 from aiokafka.protocol.metadata import MetadataRequest
 from faust.transport.drivers import aiokafka as driver
+from mode.utils.futures import maybe_set_exception, maybe_set_result
 
 from adindex.core.errors import UnavailableError
 from adindex.speed.kafka.cluster import Partition
@@ -29,6 +32,7 @@ FAUST_LOG = logging.getLogger("faust.subclasses")
 
 _IDLE_MILLISECONDS = 100
 _STOP_SECONDS = 2
+_PREFETCH_AFTER_SECONDS = 0.01
 _FETCH_BYTES = 1 << 20
 _LEAVE_AFTER_SECONDS = 300
 """A member whose step hangs for this long leaves its partitions to the others."""
@@ -49,6 +53,25 @@ class _Thread(driver.AIOKafkaConsumerThread):
     logger = FAUST_LOG
     consumer: "WholeFetchConsumer"
     _committing: asyncio.Task[None] | None = None
+    _fetching: asyncio.Task[None] | None = None
+
+    def __init__(self, consumer: "WholeFetchConsumer") -> None:
+        super().__init__(
+            consumer, loop=consumer.loop, beacon=consumer.beacon, thread_loop=uvloop.new_event_loop()
+        )
+        self._close_thread_loop_on_stop = True
+        self._is_called = threading.Event()
+
+    async def call_thread(self, *call: Any, **options: Any) -> Any:
+        self._is_called.set()
+        return await super().call_thread(*call, **options)
+
+    def start_fetch(self, offsets: Offsets) -> asyncio.Future[Fetch]:
+        """Call it from Faust's loop. It spares the queue of `call_thread`, which costs as much as a fetch."""
+        fetched: asyncio.Future[Fetch] = self.parent_loop.create_future()
+        self.thread_loop.call_soon_threadsafe(self._begin_fetch, offsets, fetched)
+        self._is_called.set()
+        return fetched
 
     def _create_worker_consumer(self, transport: Any) -> Any:
         conf = self.app.conf
@@ -76,8 +99,8 @@ class _Thread(driver.AIOKafkaConsumerThread):
         """While Kafka is down, aiokafka's own stop may hang, or raise with its connections open."""
         with contextlib.suppress(TimeoutError, KafkaError, asyncio.CancelledError):
             await asyncio.wait_for(super().on_thread_stop(), _STOP_SECONDS)
-        if self._committing:
-            self._committing.cancel()
+        for task in filter(None, [self._committing, self._fetching]):
+            task.cancel()
         if self._consumer:
             await self._consumer._client.close()
 
@@ -91,7 +114,21 @@ class _Thread(driver.AIOKafkaConsumerThread):
         assignment = subscription and subscription.assignment
         return bool(assignment and assignment.active and not assignment.tps)
 
-    async def fetch(self, offsets: Offsets) -> Fetch:
+    def _begin_fetch(self, offsets: Offsets, fetched: asyncio.Future[Fetch]) -> None:
+        self._fetching = self.thread_loop.create_task(self._deliver(offsets, fetched))
+
+    async def _deliver(self, offsets: Offsets, fetched: asyncio.Future[Fetch]) -> None:
+        try:
+            fetch = await self._fetch(offsets)
+        except Exception as error:
+            self.parent_loop.call_soon_threadsafe(maybe_set_exception, fetched, error)
+            return
+        self._is_called.clear()
+        self.parent_loop.call_soon_threadsafe(maybe_set_result, fetched, fetch)
+        # Else preparing the next request would take the interpreter away from the write of a small fetch.
+        self._is_called.wait(_PREFETCH_AFTER_SECONDS)
+
+    async def _fetch(self, offsets: Offsets) -> Fetch:
         consumer = self._ensure_consumer()
         assignment = consumer._subscription.subscription.assignment
         if assignment is None or not assignment.active or assignment.tps != offsets.keys():
@@ -137,8 +174,7 @@ class WholeFetchConsumer(driver.Consumer):
 
     async def fetch(self, offsets: Offsets) -> Fetch:
         """Waits briefly if there is nothing to fetch. Raises OffsetsLostError."""
-        fetch: Fetch = await self._thread.call_thread(self._thread.fetch, offsets)
-        return fetch
+        return await self._thread.start_fetch(offsets)
 
     async def show_offsets(self, offsets: Offsets) -> None:
         """Commits them to the group for the sake of lag tools. Nothing resumes from there."""
@@ -157,4 +193,4 @@ class WholeFetchConsumer(driver.Consumer):
         """Faust's watchdog follows acks, of which there are none."""
 
     def _new_consumer_thread(self) -> _Thread:
-        return _Thread(self, loop=self.loop, beacon=self.beacon)
+        return _Thread(self)

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 import faust
 from faust.app.base import BootStrategy
+from mode.utils.futures import maybe_set_exception
 
 from adindex.core.errors import AdindexError, UnavailableError
 from adindex.core.logs import OutageLog
@@ -127,29 +128,27 @@ class Worker:
         return await asyncio.to_thread(self._fetch_writer.resume, partitions)
 
     async def _hand_over(self, fetch: Fetch) -> None:
-        written: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        loop = asyncio.get_running_loop()
+        written: asyncio.Future[None] = loop.create_future()
+        await self._fetches.put((fetch, written))
         # Faust empties its channels when partitions are dealt out again, and no answer would then come.
-        rebalancing: asyncio.Future[Any] = asyncio.ensure_future(self._consumer.suspend_flow.wait())
+        giving_up = loop.call_later(_RETRY_SECONDS, maybe_set_exception, written, OffsetsLostError())
         try:
-            await self._fetches.put((fetch, written))
-            await asyncio.wait([written, rebalancing], return_when=asyncio.FIRST_COMPLETED)
+            await written
         finally:
-            rebalancing.cancel()
-            written.cancel()
-        if written.cancelled():
-            raise OffsetsLostError
-        written.result()
+            giving_up.cancel()
 
     async def _write_fetches(self, stream: AsyncIterator[tuple[Fetch, asyncio.Future[None]]]) -> None:
+        """A write holds up this loop, which has nothing else to do: the heartbeats have their own thread."""
         async for fetch, written in stream:
+            if written.done():  # The partitions were dealt out again.
+                continue
             try:
-                await asyncio.to_thread(self._fetch_writer.write, fetch)
+                self._fetch_writer.write(fetch)
             except Exception as error:
-                if not written.done():
-                    written.set_exception(error)
+                written.set_exception(error)
             else:
-                if not written.done():
-                    written.set_result(None)
+                written.set_result(None)
 
 
 async def _hold_subscription(stream: AsyncIterator[bytes]) -> None:
