@@ -13,7 +13,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from adindex.core.model.rows import row_schema
+from adindex.core.model.rows import FEW_ROWS, row_schema
 from adindex.core.model.tables import TABLES
 
 Row = dict[str, Any]
@@ -36,6 +36,8 @@ def are_bundles(rows: pa.Table) -> pa.ChunkedArray:
 
 
 def has_bundles(rows: pa.Table) -> bool:
+    if len(rows) < FEW_ROWS:
+        return any(row_id and row_id.startswith(BUNDLE_PREFIX) for row_id in rows["id"].to_pylist())
     return bool(pc.any(pc.starts_with(rows["id"], BUNDLE_PREFIX)).as_py())
 
 

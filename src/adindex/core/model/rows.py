@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 
 from adindex.core.model.tables import TABLES
 
+FEW_ROWS = 100
+"""Below this, setting up one of Arrow's functions costs more than going through the values in Python."""
+
 _TYPES = {"flag": pa.bool_(), "money": pa.int64(), "number": pa.float64()}
 
 
@@ -57,6 +60,8 @@ def change_schema(table: str) -> pa.Schema:
 
 def last_of_each_id(rows: pa.Table, turns: NDArray[np.int64]) -> pa.Table:
     """For each id, the rows of its highest turn. A row whose id could not be read is never replaced."""
+    if len(rows) < FEW_ROWS and len(set(rows["id"].to_pylist())) == len(rows):
+        return rows
     encoded = rows["id"].combine_chunks().dictionary_encode()
     if len(encoded.dictionary) == len(rows):
         return rows
