@@ -1,6 +1,7 @@
 """The one rule that says whether a row's changes beat its snapshot."""
 
 from collections.abc import Callable
+from math import inf
 
 import msgspec
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from adindex.core.model.bundles import has_bundles, write_out
 from adindex.core.model.events import Position
-from adindex.core.model.rows import last_of_each_id, row_schema
+from adindex.core.model.rows import FEW_ROWS, last_of_each_id, row_schema
 from adindex.core.model.tables import TABLES
 from adindex.core.store.manifest import Cutoff
 from adindex.core.times import MINUTE
@@ -37,15 +38,14 @@ def winners(table: str, changes: pa.Table, cutoffs: list[Cutoff], earlier: Earli
     It is *any* change because binlog times run backwards when a statement waits for a lock. The result
     does not depend on how the changes are split over calls, so builds, merges and followers agree.
     """
-    reached = reach_cutoff(table, changes, cutoffs)
     rows = changes.select([*row_schema(table).names, "lacking"])
-    if not reached.all():
+    if not all_reach(changes, cutoffs) and not (reached := reach_cutoff(table, changes, cutoffs)).all():
         rows = rows.filter(_apply_despite_age(rows["id"], reached, earlier))
     if has_bundles(rows):
         rows = write_out(table, rows, earlier)
     if rows["lacking"].null_count < len(rows):
         rows = _keep_lacking_values(rows, earlier)
-    rows = rows.drop_columns("lacking")
+    rows = rows.remove_column(rows.num_columns - 1)
     last = last_of_each_id(rows, np.arange(len(rows)))
     owners = TABLES[table].owners
     if owners and last["rejected"].null_count < len(last):
@@ -57,8 +57,6 @@ def reach_cutoff(table: str, changes: pa.Table, cutoffs: list[Cutoff]) -> NDArra
     reached = np.ones(len(changes), np.bool_)
     for block, cutoff in enumerate(cutoffs):
         if cutoff.time is None:
-            continue
-        if cutoff.position and _all_follow(changes, cutoff.position):
             continue
         times = changes["changed_at"].to_numpy()
         passed = (times >= cutoff.time) | (times == cutoff.snapshot_second)
@@ -75,12 +73,29 @@ def reach_cutoff(table: str, changes: pa.Table, cutoffs: list[Cutoff]) -> NDArra
     return reached
 
 
+def all_reach(changes: pa.Table, cutoffs: list[Cutoff]) -> bool:
+    """If so, `reach_cutoff` is true of each change. That is nearly always so, and quick to tell."""
+    return all(
+        _all_follow(changes, cutoff.position)
+        if cutoff.position
+        else _span(changes["changed_at"])[0] >= cutoff.time
+        for cutoff in cutoffs
+        if cutoff.time is not None
+    )
+
+
 def _all_follow(changes: pa.Table, position: Position) -> bool:
-    """Nearly always so for a binlog's changes, and quick to tell."""
-    servers, offsets = changes["server_id"], changes["binlog_offset"]
-    if servers.null_count or offsets.null_count:
-        return False
-    return bool(((servers.to_numpy() == position.server_id) & (offsets.to_numpy() >= position.offset)).all())
+    is_same_server = _span(changes["server_id"]) == (position.server_id, position.server_id)
+    return is_same_server and _span(changes["binlog_offset"])[0] >= position.offset
+
+
+def _span(numbers: pa.ChunkedArray) -> tuple[float, float]:
+    """The least and the greatest. A null could be any number."""
+    if numbers.null_count or not len(numbers):
+        return -inf, inf
+    if len(numbers) < FEW_ROWS:
+        return min(listed := numbers.to_pylist()), max(listed)
+    return int((array := numbers.to_numpy()).min()), int(array.max())
 
 
 def stops(table: str, rows: pa.Table) -> NDArray[np.bool_]:

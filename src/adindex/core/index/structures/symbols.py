@@ -109,14 +109,20 @@ def _flatten_by_joining(strings: Sequence[str]) -> tuple[Bytes, Ints] | None:
 
 
 def _flatten_with_arrow(strings: Strings) -> tuple[Bytes, Ints]:
-    kind = pa.large_string()
-    array = pa.array(strings, kind) if isinstance(strings, Sequence) else strings.cast(kind)
+    array = pa.array(strings, pa.large_string()) if isinstance(strings, Sequence) else strings
+    if isinstance(array, pa.ChunkedArray) and array.num_chunks == 1:
+        array = array.chunk(0)
+    if not isinstance(array, pa.StringArray):
+        array = array.cast(pa.large_string())
     if array.null_count:
         array = array.fill_null("")
     if isinstance(array, pa.ChunkedArray):
-        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+        array = array.combine_chunks()
     _, offset_buffer, text_buffer = array.buffers()
-    offsets = np.frombuffer(offset_buffer, np.int64, len(array) + 1, 8 * array.offset)
+    kind = np.int32 if isinstance(array, pa.StringArray) else np.int64
+    offsets = np.frombuffer(offset_buffer, kind, array.offset + len(array) + 1)[array.offset :].astype(
+        np.int64, copy=False
+    )
     return np.frombuffer(text_buffer or b"", np.uint8), offsets
 
 

@@ -9,19 +9,28 @@ from numpy.typing import NDArray
 
 from adindex.core.index.layout import Ints
 from adindex.core.index.packing import MOMENT_SHIFT
+from adindex.core.model.rows import FEW_ROWS
 
 
 def flags_of(rows: pa.Table, column: str = "active") -> NDArray[np.bool_]:
     flags = rows[column]
+    if len(flags) < FEW_ROWS:
+        return np.array(flags.to_pylist(), np.bool_)
     return np.asarray(flags.fill_null(False) if flags.null_count else flags, np.bool_)
 
 
 def integers_of(column: pa.ChunkedArray, null: int) -> Ints:
+    if len(column) < FEW_ROWS:
+        return np.array([null if each is None else each for each in column.to_pylist()], np.int64)
     return np.asarray(column.fill_null(null) if column.null_count else column, np.int64)
 
 
 def numbers_among(column: pa.ChunkedArray, choices: Sequence[str]) -> Ints:
     """Each value's place among the choices, from 1. A null is 0."""
+    if len(column) < FEW_ROWS:
+        return np.array(
+            [choices.index(each) + 1 if each in choices else 0 for each in column.to_pylist()], np.int64
+        )
     return integers_of(pc.index_in(column, pa.array(choices)), -1) + 1
 
 

@@ -26,6 +26,7 @@ from adindex.core.index.write.postings import (
 )
 from adindex.core.index.write.prechecks import write_prechecks
 from adindex.core.index.write.records import Touched
+from adindex.core.model.rows import FEW_ROWS
 
 
 def post_touched(arrays: Arrays, touched: Touched) -> None:
@@ -59,7 +60,9 @@ def post_touched(arrays: Arrays, touched: Touched) -> None:
 
 
 def _distinct(parts: list[Ints]) -> Ints:
-    slots = np.unique(np.concatenate(parts)).astype(np.int64) if parts else np.zeros(0, np.int64)
+    if sum(map(len, parts)) < FEW_ROWS:
+        return np.array(sorted({slot for part in parts for slot in part.tolist()} - {0}), np.int64)
+    slots = np.unique(np.concatenate(parts)).astype(np.int64)
     found: Ints = slots[slots != 0]
     return found
 

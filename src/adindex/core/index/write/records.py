@@ -6,7 +6,6 @@ from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from adindex.core.index.arrays import Arrays
 from adindex.core.index.layout import Ints, Records
@@ -139,7 +138,9 @@ class RecordWriter:
         arrays, slots, active = self._arrays, self._intern("keyword_ids", rows["id"]), flags_of(rows)
         old, new = arrays.keywords.take(slots), np.empty(len(slots), arrays.keywords.dtype)
         match_types = numbers_among(rows["match_type"], MATCH_TYPES) * active
-        bids = integers_of(pc.max_element_wise(rows["bid_micros"], 0, skip_nulls=False), NO_BID)
+        bids = np.maximum(integers_of(rows["bid_micros"], 0), 0)
+        if rows["bid_micros"].null_count:
+            bids[np.asarray(rows["bid_micros"].is_null())] = NO_BID
         new["bid"], new["text"] = pack_bids(arrays, bids), store_texts(arrays, rows["text"], old["text"])
         new["group"] = self._intern("ad_group_ids", rows["ad_group_id"]) * active
         # Most changes are of a bid, and reading the words again would give the key that the record has.
