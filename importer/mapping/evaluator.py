@@ -10,6 +10,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from adindex.core.model.rows import FEW_ROWS
 from adindex.importer.database import Connection, identifier
 from adindex.importer.mapping.expressions.coercion import prepare_for
 from adindex.importer.mapping.plan import Formula, Plan
@@ -18,7 +19,6 @@ from adindex.importer.mapping.values.source_types import as_text
 
 _MACHINE_FAULTS = (duckdb.OutOfMemoryException, duckdb.FatalException, duckdb.InterruptException)
 _BOXED = pa.struct([("v", pa.string())])
-_FEW_ROWS = 100
 _MOST_REMEMBERED_BYTES = 4 << 20
 _ENTRY_BYTES = 200
 
@@ -71,7 +71,7 @@ class Evaluator:
         return results
 
     def _query_for_events(self, inputs: dict[str, list[str | None]], size: int) -> list[list[Boxed]]:
-        if self._prepared and size < _FEW_ROWS:
+        if self._prepared and size < FEW_ROWS:
             with suppress(duckdb.Error):  # The query below finds the rows at fault.
                 return self._prepared.run(inputs or {"nothing": [None] * size})
         arrays = {name: pa.array(values, pa.string()) for name, values in inputs.items()}

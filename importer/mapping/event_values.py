@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from adindex.core.config.tables import MappedBlock
 from adindex.core.errors import InputError
+from adindex.core.model.rows import FEW_ROWS
 from adindex.core.times import read_zone
 from adindex.importer.mapping.dialects import Dialect, Spelling
 from adindex.importer.mapping.names import matching
@@ -128,6 +129,8 @@ class ValueReader:
         if kinds == {bool} and family in ("flag", "text"):
             return pa.array(values, pa.bool_()).cast(pa.string())
         if kinds == {int} and family in ("integer", "decimal", "text"):
+            if len(values) < FEW_ROWS and None not in values and 0 <= min(values) <= max(values) < 2**64:
+                return pa.array(list(map(str, values)), pa.string())
             try:
                 return pa.array(values, pa.uint64()).cast(pa.string())
             except (OverflowError, pa.ArrowInvalid):

@@ -23,6 +23,7 @@ def decoder_of(names: tuple[str, ...], read: tuple[str, ...] = ()) -> Callable[[
     return msgspec.json.Decoder(row | None, float_hook=Decimal).decode
 
 
+@lru_cache(1_024)
 def getter_of(*places: int) -> Callable[[Any], Any]:
     """Takes columns from such a struct, by their places among the names. Several come as a tuple."""
     return attrgetter(*(f"column_{place}" for place in places))

@@ -6,16 +6,19 @@ import numpy as np
 import pyarrow as pa
 
 from adindex.core.model.events import row_key
-from adindex.core.store.cutoff import reach_cutoff
+from adindex.core.store.cutoff import all_reach, reach_cutoff
 from adindex.speed.ingest.batch_builder import BatchBuilder
 from adindex.speed.ingest.stamps import NO_STAMP, decode_stamp
 
 
 def count_superseded(builder: BatchBuilder, stamps: Mapping[str, str]) -> int:
     """The events of which no row beats its snapshot. A stamp tells whether another change of the row has."""
+    cutoffs_of = builder.rules.manifest.cutoffs
+    if all(all_reach(changes, cutoffs_of.get(table, [])) for table, changes in builder.changes.items()):
+        return 0
     lost, won = np.zeros((2, len(builder.events)), np.bool_)
     for table, changes in builder.changes.items():
-        cutoffs = builder.rules.manifest.cutoffs.get(table, [])
+        cutoffs = cutoffs_of.get(table, [])
         reached = reach_cutoff(table, changes, cutoffs)
         if stamps and not reached.all():
             reached[~reached] = reach_cutoff(

@@ -5,30 +5,48 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from operator import attrgetter
+from typing import NamedTuple
 
-import msgspec
+from msgspec.structs import replace
 
 from adindex.core.deployment import Deployment
 from adindex.core.errors import UnavailableError
 from adindex.core.migrations import FORMAT
 from adindex.core.model.events import Event
 from adindex.core.store.manifest import Mark
-from adindex.speed.ingest.batch_builder import BatchBuilder, CurrentRules
+from adindex.speed.ingest.batch_builder import BatchBuilder, CurrentRules, Rules
 from adindex.speed.ingest.deduplication import Deduplicator, Restamped
 from adindex.speed.ingest.superseded import count_superseded
 from adindex.speed.view.batch import applicable, changes_of, decode_batch, encode_batch, touched_rows
 from adindex.speed.view.factory import is_full, open_view
-from adindex.speed.view.interface import CursorMovedError, MarkLostError, StampsMovedError, ViewState, Write
+from adindex.speed.view.interface import (
+    Backlog,
+    CursorMovedError,
+    MarkLostError,
+    StampsMovedError,
+    ViewState,
+    Write,
+)
 from adindex.speed.view.recovery import ensure_view
 
 log = logging.getLogger(__name__)
 
 _QUIET_SECONDS = 30
+_TRUSTED_SECONDS = 0.1
 _ENTRIES_PER_READ = 1_000
 
 
 class ViewFullError(UnavailableError):
     """Too much waits for a merge. Kafka keeps the rest meanwhile."""
+
+
+class _Checked(NamedTuple):
+    """The view as `begin` last found it."""
+
+    rules: Rules | None
+    until: float
+    bytes: int
+    """Those that waited for a merge, and those that this writer has added."""
 
 
 class ViewWriter:
@@ -40,10 +58,19 @@ class ViewWriter:
         self._rules = CurrentRules(deployment)
         self._deduplicator = Deduplicator(deployment.store, self.view)
         self._quiet_until = 0.0
+        self._checked = _Checked(None, 0, 0)
 
-    def begin(self) -> BatchBuilder:
-        """An empty batch under the current version, whose cut the view is first made to hold."""
+    def begin(self, *, hurried: bool = False) -> BatchBuilder:
+        """An empty batch under the current version, whose cut the view is first made to hold.
+
+        With `hurried`, a check of a moment ago will do while the view is under half full. That suits a
+        writer that has a thread to itself, and whose cursors would show any loss since.
+        """
         rules = self._rules.get()
+        checked, config = self._checked, self._deployment.config
+        is_recent = checked.rules is rules and time.monotonic() < checked.until
+        if hurried and is_recent and not is_full(config, Backlog(0, 2 * checked.bytes)):
+            return BatchBuilder(rules)
         while True:
             try:
                 backlog = self.view.backlog(rules.manifest.cut.mark)
@@ -53,11 +80,12 @@ class ViewWriter:
                 rules = self._rules.get()
         if backlog.format != FORMAT:
             self.view.migrate()
-        if is_full(self._deployment.config, backlog):
+        if is_full(config, backlog):
             raise ViewFullError(
                 f"{backlog.events:,} changes wait for a merge, which is all that `view.max_megabytes` "
                 "allows. Later ones stay in Kafka. Run `adindex jobs` or `adindex merge`."
             )
+        self._checked = _Checked(rules, time.monotonic() + _TRUSTED_SECONDS, backlog.bytes)
         return BatchBuilder(rules)
 
     def state(self) -> ViewState:
@@ -71,8 +99,9 @@ class ViewWriter:
         """Appends a mapped batch together with the progress of its feeds. Raises CursorMovedError."""
         while True:
             with suppress(StampsMovedError):  # Another worker has changed one of the rows, so judge again.
-                self.view.append(self._complete(builder, progress))
+                self.view.append(write := self._complete(builder, progress))
                 break
+        self._checked = self._checked._replace(bytes=self._checked.bytes + len(write.batch or b""))
         self._report(builder)
 
     def _complete(self, builder: BatchBuilder, progress: Write) -> Write:
@@ -92,7 +121,7 @@ class ViewWriter:
             "notes": len(builder.notes),
             "gaps": len(builder.gaps),
         }
-        return msgspec.structs.replace(
+        return replace(
             progress,
             batch=batch,
             events=len(events),

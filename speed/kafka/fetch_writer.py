@@ -82,7 +82,7 @@ class FetchWriter:
         watermark = self._by_feed(self.end_offsets.watermark(fetch.end))
         if not watermark and fetch.begin == fetch.end:
             return
-        builder, now = self._writer.begin(), self._cluster.now()
+        builder, now = self._writer.begin(hurried=True), self._cluster.now()
         heartbeats, has_polled = {}, bool(watermark)
         for partition, records in fetch.records.items():
             if partition.topic == self._cluster.own_topic:

@@ -12,7 +12,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import Raw
-from msgspec.structs import replace
 
 from adindex.core.errors import DamagedError
 from adindex.core.migrations import FORMAT, decode_stored
@@ -51,10 +50,7 @@ class Batch(msgspec.Struct, frozen=True, kw_only=True):
 def encode_batch(
     events: Sequence[Event], changes: Changes, fingerprint: str, gaps: list[Gap], cursors: Cursors
 ) -> bytes:
-    rows = {
-        table: rows.combine_chunks().to_batches()[0].serialize().to_pybytes()
-        for table, rows in changes.items()
-    }
+    rows = {table: _in_one_piece(rows).serialize().to_pybytes() for table, rows in changes.items()}
     batch = Batch(
         cursors=cursors,
         gaps=gaps,
@@ -85,8 +81,11 @@ def pack_events(events: Sequence[Event]) -> bytes:
 
 
 def unpack_events(packed: bytes) -> list[Event]:
-    parts = _decode_parts(bytes(cramjam.lz4.decompress_block(packed))) if packed else []
-    return [replace(event, before=Raw(before), after=Raw(after)) for event, before, after in parts]
+    events = []
+    for event, before, after in _decode_parts(bytes(cramjam.lz4.decompress_block(packed))) if packed else []:
+        event.before, event.after = Raw(before), Raw(after)
+        events.append(event)
+    return events
 
 
 def changes_of(batches: Iterable[Batch], mapper: Mapper) -> Changes:
@@ -137,6 +136,11 @@ def touched_rows(changes: Changes) -> list[tuple[str, int]]:
         for row_id, index in zip(rows["id"].to_pylist(), rows["event"].to_pylist(), strict=True)
         if row_id is not None
     ]
+
+
+def _in_one_piece(rows: pa.Table) -> pa.RecordBatch:
+    pieces = rows.to_batches()
+    return pieces[0] if len(pieces) == 1 else rows.combine_chunks().to_batches()[0]
 
 
 def _has_usable_rows(batch: Batch, mapper: Mapper) -> bool:

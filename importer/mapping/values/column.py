@@ -9,11 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from adindex.core.errors import InputError
+from adindex.core.model.rows import FEW_ROWS
 
 NO_TEXT = pa.scalar(None, pa.string())
 
-# Below this, setting Arrow up costs more than reading the values one by one.
-_FEW_ROWS = 100
 SHOWN_CHARACTERS = 60
 
 Shortcut = Callable[[pa.Array], pa.Array]
@@ -33,7 +32,7 @@ class Column(NamedTuple):
 
 def constant(value: object, value_type: pa.DataType, size: int) -> pa.Array:
     return (
-        _few_of(value, value_type, size) if size < _FEW_ROWS else _few_of.__wrapped__(value, value_type, size)
+        _few_of(value, value_type, size) if size < FEW_ROWS else _few_of.__wrapped__(value, value_type, size)
     )
 
 
@@ -71,7 +70,7 @@ def read_column(
     shortcut: Shortcut | None = None,
 ) -> Column:
     """Calls `read` once for each distinct text that the shortcut leaves. An InputError is a fault."""
-    if len(texts) < _FEW_ROWS:
+    if len(texts) < FEW_ROWS:
         return _read_each(texts, read, result_type)
     if shortcut is None:
         return _read_distinct(texts, read, result_type)

@@ -8,11 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from adindex.core.errors import InputError
+from adindex.core.model.rows import FEW_ROWS
 from adindex.core.model.tables import MAX_KEYWORD_CHARACTERS, MAX_KEYWORD_WORDS
 from adindex.core.text.limits import count_words
 from adindex.importer.mapping.values.column import (
     NO_TEXT,
     Column,
+    constant,
     fault_where,
     first_fault,
     only_matching,
@@ -45,6 +47,8 @@ class Keywords(NamedTuple):
 
 def read_keywords(texts: Column, stated: Column, default: str | None, negative: bool) -> Keywords:
     """Takes the notation off the text, and checks what is left. A term's text is opaque."""
+    if len(texts.values) < FEW_ROWS and _are_plain(texts.values.to_pylist(), stated.values.to_pylist()):
+        return Keywords(texts, stated, constant(False, pa.bool_(), len(texts.values)))
     is_term = pc.equal(stated.values.fill_null(default or ""), "term")
     worded = pc.if_else(is_term, NO_TEXT, texts.values)
     read = partial(_read_words, negative=negative)
@@ -83,6 +87,13 @@ def read_match_types(texts: pa.Array, family: TypeFamily, negative: bool) -> Col
     plain = read_column(texts, partial(_plain_match_type, family=family, negative=negative), pa.string())
     values, faults = read_kind("match_type", plain.values, "text")
     return Column(values, first_fault([plain.faults, faults]))
+
+
+def _are_plain(texts: list[str | None], match_types: list[str | None]) -> bool:
+    """Whether they are fine as they are."""
+    return all(match_types) and all(
+        text and len(text) <= MAX_KEYWORD_CHARACTERS and _is_ascii_words(text) for text in texts
+    )
 
 
 def _plain_match_type(text: str, family: TypeFamily, negative: bool) -> str:

@@ -7,8 +7,10 @@ from types import SimpleNamespace
 from adindex.core.config.settings import Config
 from adindex.core.config.tables import Block
 from adindex.core.times import HOUR, MILLISECOND, now
+from adindex.importer.mapping import event_values
 from adindex.importer.mapping.evaluator import Evaluator
 from adindex.importer.mapping.event_rows import EventRowMapper
+from adindex.importer.mapping.values import column, keywords
 from adindex.speed.ingest.batch_builder import BatchBuilder, Rules
 from adindex.speed.ingest.kept_columns import KeptColumns
 from adindex.speed.kafka import connector_partition
@@ -16,7 +18,7 @@ from adindex.speed.kafka.cluster import Partition
 from tests.support.mapping import mapper_of
 
 NOW = now()
-BLOCK = Block(columns={"active": "status = 'ON'", "bid_micros": "bid * 1000000", "text": "text || status"})
+BLOCK = Block(columns={"active": "status = 'ON'", "bid_micros": "bid * 1000000", "text": "trim(text)"})
 SCHEMA = {"id": "BIGINT", "ad_group_id": "BIGINT", "text": "VARCHAR", "status": "VARCHAR", "bid": "DOUBLE"}
 ODD_COLUMNS = {
     "id": [None, 99, "7", 1.5],
@@ -84,6 +86,8 @@ def test_whole_batches_give_what_one_event_at_a_time_gives(monkeypatch):
     quick = list(outcomes())
     make_evaluator = Evaluator.__init__
     monkeypatch.setattr(connector_partition, "read_row_changes", lambda texts, _: [None] * len(texts))
+    for module in (column, event_values, keywords):
+        monkeypatch.setattr(module, "FEW_ROWS", 0)
     monkeypatch.setattr(Rules, "keeps_whole", lambda *_: False)
     monkeypatch.setattr(EventRowMapper, "_like_images", lambda *_: None)
     monkeypatch.setattr(Evaluator, "__init__", lambda *given: make_evaluator(*given[:-1], for_events=False))
