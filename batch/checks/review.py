@@ -38,8 +38,8 @@ def review_build(
 ) -> Review:
     work.progress(_STAGE, 0, 2)
     with open_statistics(work.deployment, pending.rows, pending.mapping.timezone) as statistics:
-        measures = statistics.measures()
-        showable, obstacles = statistics.obstacles()
+        servable, showable, obstacles = statistics.count_ads()
+        measures = statistics.measures(servable)
         tables = {table: _report_table(table, imported, statistics) for table in imported.rows}
         warnings = list(_warnings(statistics, measures, tables))
     work.progress(_STAGE, 1, 2)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import duckdb
 
@@ -19,23 +19,25 @@ from adindex.core.times import read_zone, to_datetime
 # Each ad with what stands above it. A `*_state` is null for a row that is missing.
 _PATHS = """
     CREATE VIEW paths AS
-    SELECT ads.id AS ad_id, ads.item_id, ads.ad_group_id, g.campaign_id, c.advertiser_id,
+    SELECT ads.id AS ad_id, ads.item_id, ads.ad_group_id, g.* EXCLUDE (id),
         state(ads.active, ads.rejected) AS ad_state,
-        if(ads.item_id IS NULL, 'on', state(i.active, i.rejected)) AS item_state,
-        state(g.active, g.rejected) AS group_state,
-        state(c.active, c.rejected) AS campaign_state,
-        {advertiser_state} AS advertiser_state,
-        c.kind, coalesce(g.auto_match, false) AS auto_match, g.default_bid_micros, c.clock,
-        has_passed(c.ends_at, c.clock) OR has_passed(g.ends_at, c.clock) AS ended,
-        is_to_come(c.starts_at, c.clock) OR is_to_come(g.starts_at, c.clock) AS unstarted
+        if(ads.item_id IS NULL, 'on', state(i.active, i.rejected)) AS item_state
     FROM ads
     LEFT JOIN items i ON i.id = ads.item_id
-    LEFT JOIN ad_groups g ON g.id = ads.ad_group_id
     LEFT JOIN (
-        SELECT campaigns.*, clock, state(v.active, v.rejected) AS advertiser_state
-        FROM campaigns LEFT JOIN advertisers v ON v.id = campaigns.advertiser_id
-        JOIN clocks ON clocks.zone = coalesce(campaigns.timezone, v.timezone, '')
-    ) c ON c.id = g.campaign_id
+        SELECT g.id, g.campaign_id, c.advertiser_id, state(g.active, g.rejected) AS group_state,
+            campaign_state, advertiser_state, kind, g.default_bid_micros, clock,
+            coalesce(g.auto_match, false) AS auto_match,
+            c.ended OR has_passed(g.ends_at, clock) AS ended,
+            c.unstarted OR is_to_come(g.starts_at, clock) AS unstarted
+        FROM ad_groups g LEFT JOIN (
+            SELECT c.id, advertiser_id, kind, clock, state(c.active, c.rejected) AS campaign_state,
+                {advertiser_state} AS advertiser_state,
+                has_passed(ends_at, clock) AS ended, is_to_come(starts_at, clock) AS unstarted
+            FROM campaigns c LEFT JOIN advertisers v ON v.id = c.advertiser_id
+            JOIN clocks ON clocks.zone = coalesce(c.timezone, v.timezone, '')
+        ) c ON c.id = g.campaign_id
+    ) g ON g.id = ads.ad_group_id
 """
 _LEVELS = {
     "ad_state": "the ad",
@@ -57,24 +59,35 @@ _OBSTACLES = {
     "a hold stops it": _HELD,
     "its campaign or ad group has ended": "ended",
     "its campaign or ad group has not started": "unstarted",
-    "its ad group has no active keyword": "kind = 'search' AND NOT auto_match AND keyword_group IS NULL",
+    "its ad group has no active keyword": "kind = 'search' AND NOT auto_match AND uses_default IS NULL",
     "it is matched automatically and has no item": "kind = 'search' AND auto_match AND item_id IS NULL",
     "it has no bid above zero": """CASE
         WHEN kind = 'display' OR auto_match THEN coalesce(default_bid_micros, 0) <= 0
         WHEN kind = 'any' THEN coalesce(greatest(best_bid, default_bid_micros), 0) <= 0
-        WHEN kind = 'search' THEN keyword_group IS NOT NULL
+        WHEN kind = 'search' THEN uses_default IS NOT NULL
             AND coalesce(greatest(best_bid, if(uses_default, default_bid_micros, NULL)), 0) <= 0 END""",
     "its quality is not above zero": "quality <= 0",
 }
+_SERVABLE = f"{_ALL_ON} AND NOT {_HELD}"
+# All that a review needs of the largest table, in one pass. `uses_default` is null if no keyword is active.
+_KEYWORD_GROUPS = """
+    CREATE TABLE IF NOT EXISTS keyword_groups AS
+    SELECT ad_group_id, count(*) - count(rejected) AS usable, max(if(active, bid_micros, NULL)) AS best_bid,
+        bool_or(if(active, bid_micros IS NULL, NULL)) AS uses_default
+    FROM keywords GROUP BY ad_group_id
+"""
 _PATHS_WITH_BIDS = """
     paths
-    LEFT JOIN (
-        SELECT ad_group_id AS keyword_group, max(bid_micros) AS best_bid,
-            bool_or(bid_micros IS NULL) AS uses_default
-        FROM keywords WHERE active GROUP BY ad_group_id
-    ) ON keyword_group = ad_group_id
+    LEFT JOIN keyword_groups USING (ad_group_id)
     LEFT JOIN (SELECT id AS scored, quality FROM scores WHERE active) ON scored = ad_id
 """
+
+
+class AdCounts(NamedTuple):
+    servable: int
+    showable: int
+    """Nothing stands in their way."""
+    obstacles: list[Obstacle]
 
 
 class Statistics:
@@ -89,7 +102,7 @@ class Statistics:
             "CREATE MACRO state(active, rejected) AS CASE WHEN rejected IS NOT NULL THEN 'rejected' "
             "WHEN active THEN 'on' WHEN NOT active THEN 'off' END"
         )
-        advertiser_state = "c.advertiser_state" if "advertisers" in rows else "'on'"
+        advertiser_state = "state(v.active, v.rejected)" if "advertisers" in rows else "'on'"
         connection.execute(_PATHS.format(advertiser_state=advertiser_state))
         held = [
             f"SELECT paths.ad_id FROM paths JOIN holds ON holds.{owner} = paths.{owner} "
@@ -98,7 +111,8 @@ class Statistics:
         ]
         connection.execute(f"CREATE VIEW held AS {' UNION ALL '.join(held)}")
 
-    def measures(self) -> Measures:
+    def measures(self, servable_ads: int | None = None) -> Measures:
+        """`servable_ads` spares a count to the caller who has it."""
         counts = {table: self._row(f"SELECT count(*), count(rejected) FROM {table}") for table in self._rows}
         bids = {
             table: count_bids(TableRows.of_files(table, self._rows.get(table, []))) for table in BID_COLUMNS
@@ -106,7 +120,7 @@ class Statistics:
         return Measures(
             rows={table: rows - rejected for table, (rows, rejected) in counts.items()},
             rejected={table: rejected for table, (_, rejected) in counts.items()},
-            servable_ads=self.servable_ads(),
+            servable_ads=self.servable_ads() if servable_ads is None else servable_ads,
             bids=summarize_bids(bids.values()),
             keyword_bids=summarize_bids([bids["keywords"]]),
             default_bids=summarize_bids([bids["ad_groups"]]),
@@ -114,19 +128,21 @@ class Statistics:
         )
 
     def servable_ads(self) -> int:
-        return int(self._row(f"SELECT count(*) FROM paths WHERE {_ALL_ON} AND NOT {_HELD}")[0])
+        return int(self._row(f"SELECT count(*) FROM paths WHERE {_SERVABLE}")[0])
 
-    def obstacles(self) -> tuple[int, list[Obstacle]]:
-        """How many ads nothing stands in the way of, and what stands in the way of the rest."""
+    def count_ads(self) -> AdCounts:
+        self._connection.execute(_KEYWORD_GROUPS)
         flags = ", ".join(f"coalesce({test}, false)" for test in _OBSTACLES.values())
-        query = f"SELECT count(*), min(ad_id), {flags} FROM {_PATHS_WITH_BIDS} GROUP BY ALL"
+        counts = f"count(*), count(*) FILTER ({_SERVABLE}), min(ad_id)"
+        query = f"SELECT {counts}, {flags} FROM {_PATHS_WITH_BIDS} GROUP BY ALL"
         kinds_of_ad = self._connection.execute(query).fetchall()
         obstacles = []
         for number, reason in enumerate(_OBSTACLES):
-            if stopped := {example: ads for ads, example, *met in kinds_of_ad if met[number]}:
+            if stopped := {example: ads for ads, _, example, *met in kinds_of_ad if met[number]}:
                 obstacles.append(Obstacle(reason, sum(stopped.values()), min(stopped)))
-        showable = sum(ads for ads, _, *met in kinds_of_ad if not any(met))
-        return showable, sorted(obstacles, key=lambda obstacle: -obstacle.ads)
+        showable = sum(ads for ads, _, _, *met in kinds_of_ad if not any(met))
+        servable = sum(kind[1] for kind in kinds_of_ad)
+        return AdCounts(servable, showable, sorted(obstacles, key=lambda obstacle: -obstacle.ads))
 
     def orphans(self, table: str) -> int:
         """How many of a table's rows name a row that is not there."""
@@ -140,6 +156,9 @@ class Statistics:
             f"({column} IS NOT NULL AND {test})" for column, test in zip(parents, missing, strict=True)
         ]
         test = " OR ".join(present) or "false"
+        if table == "keywords":
+            self._connection.execute(_KEYWORD_GROUPS)
+            return int(self._row(f"SELECT coalesce(sum(usable), 0) FROM keyword_groups WHERE {test}")[0])
         return int(self._row(f"SELECT count(*) FROM {table} WHERE rejected IS NULL AND ({test})")[0])
 
     def has_active(self, table: str) -> bool:
