@@ -19,6 +19,7 @@ import platformdirs
 from llvmlite import ir
 from numba.core import cgutils
 from numba.core.caching import FunctionCache, UserProvidedCacheLocator
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic, is_jitted
 
 from adindex.core.errors import InputError
@@ -107,7 +108,9 @@ class _OptionalCache(FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
-            return super().load_overload(sig, target_context)
+            # Numba's own would first import all that compiling needs, for a third of a second.
+            rtsys.initialize(target_context)
+            return self._load_overload(sig, target_context)
         except Exception:  # A damaged pickle can raise anything.
             with suppress(OSError):
                 self.flush()
