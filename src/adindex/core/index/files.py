@@ -2,6 +2,8 @@
 
 import mmap
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from itertools import compress
 from pathlib import Path
 
 import msgspec
@@ -13,6 +15,7 @@ from adindex.core.index.layout import STORED, Records
 from adindex.core.migrations import FORMAT, check_format
 
 _HEADER = "header"
+_WRITERS = 4
 # These are replaced whole, and their length is their meaning.
 _EXACT_SIZE = ("table", "ads_by_id", "posting_starts", "postings")
 
@@ -50,17 +53,20 @@ def write_files(arrays: Arrays, wear: Wear, folder: Path, previous: Mapping[str,
     """Writes the arrays that differ from the previous files, if there are any."""
     previously_used = _read_header(previous).used if previous else {}
     folder.mkdir(parents=True, exist_ok=True)
-    paths = {}
-    for name, dtype in STORED.items():
+
+    def write(name: str) -> bool:
         content = arrays.filled(name).view(np.uint8)
         if previously_used.get(name) == arrays.used[name] and _starts_with(previous[name], name, content):
-            continue
-        paths[name] = folder / name
-        with paths[name].open("wb") as file:
+            return False
+        with (folder / name).open("wb") as file:
             file.write(content.data)
             if not name.endswith(_EXACT_SIZE):
                 # A hole, which takes no disk. An overlay that fits in it never has to copy the array.
-                file.truncate((arrays.used[name] * 9 // 8 + 256) * dtype.itemsize)
+                file.truncate((arrays.used[name] * 9 // 8 + 256) * STORED[name].itemsize)
+        return True
+
+    with ThreadPoolExecutor(_WRITERS) as threads:
+        paths = {name: folder / name for name in compress(STORED, threads.map(write, STORED))}
     paths[_HEADER] = folder / _HEADER
     paths[_HEADER].write_bytes(
         msgspec.json.encode(_Header(FORMAT, _dtypes(), {n: arrays.used[n] for n in STORED}, wear))

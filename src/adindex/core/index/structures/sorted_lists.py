@@ -10,7 +10,7 @@ import numpy as np
 from adindex.core.index.arrays import Arrays
 from adindex.core.index.jit import compiled, inner
 from adindex.core.index.layout import Ints, Record, Records
-from adindex.core.index.packing import COUNT, ROOM, START
+from adindex.core.index.packing import COUNT, LOW_HALF, ROOM, START
 from adindex.core.index.structures.sort import places_in, regroup
 
 
@@ -21,7 +21,7 @@ class Members(NamedTuple):
     entries: Ints
 
     def where(self, chosen: Records) -> "Members":
-        return Members(self.owners[chosen], self.entries[chosen])
+        return self if chosen.all() else Members(self.owners[chosen], self.entries[chosen])
 
 
 def move_members(arrays: Arrays, spans: Records, old: Members, new: Members) -> None:
@@ -58,9 +58,16 @@ def _as_words(spans: Records) -> tuple[Records, int]:
 
 
 def _in_order(members: Members) -> Members:
-    owners, entries = members.where(members.owners != 0)
-    order = regroup(np.argsort(entries), owners)
-    return Members(owners[order].astype(np.int64), entries[order].astype(np.int64))
+    owners, entries = (each.astype(np.int64, copy=False) for each in members.where(members.owners != 0))
+    bits = int(np.bitwise_or.reduce(entries))
+    low, high = (bits & LOW_HALF).bit_length(), (bits >> 32).bit_length()
+    if bits < 0 or low + high + int(owners.max()).bit_length() > 63:
+        order = regroup(np.argsort(entries), owners)
+        return Members(owners[order], entries[order])
+    # Without the unused bits of its halves, an entry fits beside its owner, and one plain sort will do.
+    packed = (owners << high | entries >> 32) << low | entries & LOW_HALF
+    packed.sort()
+    return Members(packed >> low + high, (packed >> low & (1 << high) - 1) << 32 | packed & (1 << low) - 1)
 
 
 @inner

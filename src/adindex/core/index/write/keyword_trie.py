@@ -14,10 +14,10 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from adindex.core.index.arrays import Arrays
-from adindex.core.index.jit import compiled, inner
+from adindex.core.index.jit import compiled, inner, prefetch
 from adindex.core.index.layout import Ints
 from adindex.core.index.packing import BROAD, LABEL_BITS, OPTIONAL_LABEL, RUN, RUN_LABEL, TERM
-from adindex.core.index.structures.int_table import add_code, fit_codes
+from adindex.core.index.structures.int_table import add_code, bucket_of, fit_codes
 from adindex.core.index.structures.pair_filter import add_pair, fit_pairs
 from adindex.core.index.structures.sort import places_in, sort_distinct
 from adindex.core.index.structures.symbols import intern
@@ -31,6 +31,8 @@ _OPTIONAL, _STARTS_RUN, _JOINABLE = 1, 2, 4
 _OWN_BITS = 14
 ENDS_KEYWORD = 1 << 31
 
+_ROWS_IN_STEP = 64
+
 
 def intern_keywords(arrays: Arrays, reader: TextReader, texts: pa.ChunkedArray, match_types: Ints) -> Ints:
     """Each keyword's key. A match type is the number of its trie's root; with 0 the key is 0."""
@@ -41,7 +43,7 @@ def intern_keywords(arrays: Arrays, reader: TextReader, texts: pa.ChunkedArray, 
         keys[opaque] = _add_paths(arrays, tokens, np.arange(len(tokens) + 1), match_types[opaque])
     worded: NDArray[np.bool_] = (match_types != 0) & ~opaque
     if worded.any():
-        tokens, offsets = _read_tokens(arrays, reader, texts.filter(worded).combine_chunks())
+        tokens, offsets = _read_tokens(arrays, reader, (texts if worded.all() else texts.filter(worded)).combine_chunks())
         keys[worded] = _add_paths(arrays, tokens, offsets, match_types[worded])
     return keys
 
@@ -55,6 +57,8 @@ def _read_tokens(arrays: Arrays, reader: TextReader, texts: pa.Array) -> tuple[I
     flags = [_OPTIONAL * w.optional | _STARTS_RUN * w.starts_run | _JOINABLE * w.joinable for w in words]
     distinct_tokens = intern(arrays, "words", [word.stem for word in words]) << 3 | np.array(flags, np.int64)
     sizes, chosen = np.array([len(own) for own in read], np.int64), pieces.indices.to_numpy()
+    if (sizes == 1).all():
+        return distinct_tokens[chosen], split.offsets.to_numpy().astype(np.int64)
     tokens = distinct_tokens[places_in((np.cumsum(sizes) - sizes)[chosen], sizes[chosen])]
     piece_offsets = np.concatenate([np.zeros(1, np.int64), np.cumsum(sizes[chosen])])
     return tokens, piece_offsets[split.offsets.to_numpy()]
@@ -67,7 +71,8 @@ def _add_paths(arrays: Arrays, tokens: Ints, offsets: Ints, roots: Ints) -> Ints
     arrays.reserve("key_steps", arrays.used["key_codes"] + most - arrays.used["key_steps"])
     fit_pairs(arrays, arrays.used["key_codes"] + most)
     count = np.array([arrays.used["key_codes"]])
-    keys = _walk_all(arrays, count, tokens, offsets, roots, np.empty(np.diff(offsets).max(), np.int64))
+    keys, ends = roots.astype(np.int64), np.empty(len(roots), np.int64)
+    _walk_all(arrays, count, tokens, offsets, ends, keys, np.empty(np.diff(offsets).max(), np.int64))
     arrays.used["key_codes"] = arrays.used["key_steps"] = int(count[0])
     return keys
 
@@ -122,22 +127,41 @@ def _add_pairs(arrays: Arrays, tokens: Ints) -> None:
                 add_pair(arrays, tokens[first] >> 3, tokens[second] >> 3)
 
 
+@inner
+def _label_path(arrays: Arrays, count: Ints, tokens: Ints, root: int, labels: Ints) -> int:
+    """Turns a keyword's tokens into the labels of its path, and says how many those are."""
+    optional = 0
+    for token in tokens:
+        if not token & _OPTIONAL:
+            optional = _OPTIONAL
+    size = _label_runs(arrays, count, tokens, optional, labels) if root == BROAD else len(tokens)
+    for place in range(size):
+        token = tokens[place]
+        tokens[place] = labels[place] if root == BROAD else OPTIONAL_LABEL * (token & optional) + (token >> 3)
+    return size
+
+
 @compiled
-def _walk_all(arrays: Arrays, count: Ints, tokens: Ints, offsets: Ints, roots: Ints, labels: Ints) -> Ints:
-    keys = np.empty(len(roots), np.int64)
-    for row in range(len(roots)):
-        own, key = tokens[offsets[row] : offsets[row + 1]], roots[row]
-        _add_pairs(arrays, own)
-        optional = 0
-        for token in own:
-            if not token & _OPTIONAL:
-                optional = _OPTIONAL
-        if key == BROAD:
-            for place in range(_label_runs(arrays, count, own, optional, labels)):
-                key = _step(arrays, count, key, labels[place])
-        else:
-            for token in own:
-                key = _step(arrays, count, key, OPTIONAL_LABEL * (token & optional) + (token >> 3))
-        arrays.key_steps[key] |= ENDS_KEYWORD if len(own) else 0
-        keys[row] = key if len(own) else 0
-    return keys
+def _walk_all(
+    arrays: Arrays, count: Ints, tokens: Ints, offsets: Ints, ends: Ints, keys: Ints, labels: Ints
+) -> None:
+    """Takes `keys` from the roots to the ends of the paths, and uses up `tokens`."""
+    for first in range(0, len(keys), _ROWS_IN_STEP):
+        last, longest = min(first + _ROWS_IN_STEP, len(keys)), 0
+        for row in range(first, last):
+            own = tokens[offsets[row] : offsets[row + 1]]
+            _add_pairs(arrays, own)
+            ends[row] = offsets[row] + _label_path(arrays, count, own, keys[row], labels)
+            longest = max(longest, len(own))
+        # A step waits for memory, so in every other turn these keywords only begin their loads.
+        for turn in range(2 * longest):
+            for row in range(first, last):
+                place = offsets[row] + (turn >> 1)
+                if place < ends[row] and turn & 1:
+                    keys[row] = _step(arrays, count, keys[row], tokens[place])
+                elif place < ends[row]:
+                    code = keys[row] << LABEL_BITS | tokens[place]
+                    prefetch(arrays.key_table, bucket_of(code, len(arrays.key_table)))
+        for row in range(first, last):
+            arrays.key_steps[keys[row]] |= ENDS_KEYWORD if ends[row] > offsets[row] else 0
+            keys[row] *= ends[row] > offsets[row]

@@ -4,7 +4,7 @@ import math
 import struct
 from collections.abc import Callable, Iterable, Sequence
 from hashlib import blake2s
-from itertools import islice
+from itertools import chain, islice
 
 import msgspec
 import numpy as np
@@ -55,17 +55,23 @@ class Vocabulary:
         self.values = numbered("values", values)
 
     def facts(self, name: str, values: Iterable[str]) -> Body:
-        named = self.names[name] << FACT_BITS
-        return sorted([named | symbol for value in values if (symbol := self.values[value])])
+        named, facts = self.names[name] << FACT_BITS, []
+        for value in values:
+            if symbol := self.values[value]:
+                facts.append(named | symbol)
+        facts.sort()
+        return facts
 
 
 def compile_rules(arrays: Arrays, resolve: Resolve, rules: Sequence[Rule]) -> tuple[list[Body], Body]:
     """Each rule's body, and all the facts that the rules ask for."""
-    conditions = [pair for rule in rules for alternative in rule for pair in alternative.items()]
-    values = (
-        value for _, part in conditions for listed in (part.any_of, part.not_in) for value in listed or ()
-    )
-    vocabulary = Vocabulary(arrays, resolve, (name for name, _ in conditions), values)
+    alternatives = list(chain.from_iterable(rules))
+    values: list[str] = []
+    for alternative in alternatives:
+        for condition in alternative.values():
+            values += condition.any_of or ()
+            values += condition.not_in or ()
+    vocabulary = Vocabulary(arrays, resolve, chain.from_iterable(alternatives), values)
     bodies, wanted = [], []
     for rule in rules:
         body: Body = []
@@ -212,7 +218,8 @@ def _append(arrays: Arrays, bodies: list[Body]) -> list[int]:
     starts, words = [], Body()
     for body in bodies:
         starts.append(used + len(words))
-        words += [len(body), *body]
+        words.append(len(body))
+        words += body
     arrays.extend_to("programs", used + len(words))
     arrays.filled("programs")[used:] = words
     return starts
