@@ -28,8 +28,6 @@ Download = tuple[dict[str, Any], Any]
 
 
 class MaxComputeSource(Source):
-    pattern = "(?s)odps://.*"
-
     def open(self, name: str, usage: Usage, scratch: Path, connection: Connection) -> Snapshot:
         found = re.fullmatch(r"odps://(\w+)(?:/(\w+))?/(\w+)/?", name)
         if not found:

@@ -1,35 +1,34 @@
 """Opens each block's snapshot, whatever its kind."""
 
+import pkgutil
 import re
 import shutil
 import tempfile
 from pathlib import Path
 from typing import Self
 
+from adindex.core.config.http import WEB_URL
 from adindex.core.config.settings import Config
 from adindex.core.config.tables import Block
 from adindex.core.errors import InputError, UnavailableError
 from adindex.importer.database import Connection
 from adindex.importer.sources.column_usage import Usage
 from adindex.importer.sources.files.reader import Converter, convert_files
-from adindex.importer.sources.http.source import HttpSource
-from adindex.importer.sources.maxcompute import MaxComputeSource
-from adindex.importer.sources.mysql.source import MysqlSource
-from adindex.importer.sources.postgres.source import PostgresSource
+from adindex.importer.sources.lakes import ICEBERG_CATALOG
 from adindex.importer.sources.snapshot import Snapshot
 from adindex.importer.sources.source import Source
-from adindex.importer.sources.stored import IcebergCatalogSource, PathSource
+from adindex.importer.sources.stored import PathSource
 from adindex.importer.tuning.tuner import Tuner
 
-SOURCES: tuple[type[Source], ...] = (
-    MysqlSource,
-    PostgresSource,
-    HttpSource,
-    MaxComputeSource,
-    IcebergCatalogSource,
-    PathSource,
-)
-"""The first whose pattern fits a block's `snapshot` reads it. `PathSource` fits anything."""
+SOURCES = {
+    "mysql": "mysql.source:MysqlSource",
+    "postgres": "postgres.source:PostgresSource",
+    WEB_URL: "http.source:HttpSource",
+    "(?s)odps://.*": "maxcompute:MaxComputeSource",
+    f"{ICEBERG_CATALOG}.*": "stored:IcebergCatalogSource",
+    "(?s).*": "stored:PathSource",
+}
+"""The first whose pattern fits the whole of a block's `snapshot` reads it. Only those in use are imported."""
 
 
 class Snapshots:
@@ -43,7 +42,8 @@ class Snapshots:
         tuner: Tuner | None = None,
     ) -> None:
         self._work_folder = work_folder
-        self._sources = [kind(config, convert, tuner or Tuner()) for kind in SOURCES]
+        self._arguments = config, convert, tuner or Tuner()
+        self._sources: dict[str, Source] = {}
 
     def __enter__(self) -> Self:
         self._work_folder.mkdir(parents=True, exist_ok=True)
@@ -56,7 +56,7 @@ class Snapshots:
     def open(self, table: str, block: Block, connection: Connection) -> Snapshot:
         """Thread-safe, given a connection for each thread."""
         assert block.snapshot is not None
-        source = next(each for each in self._sources if re.fullmatch(each.pattern, block.snapshot))
+        source = self._source_of(block.snapshot)
         try:
             scratch = Path(tempfile.mkdtemp(dir=self._scratch))
             return source.open(block.snapshot, Usage(table, block), scratch, connection)
@@ -70,3 +70,8 @@ class Snapshots:
                 " Check AWS_REGION, AWS_ENDPOINT_URL, AWS_S3_ADDRESSING_STYLE and the keys." if remote else ""
             )
             raise UnavailableError(f"The snapshot of {table} cannot be read: {error}.{remedy}") from None
+
+    def _source_of(self, snapshot: str) -> Source:
+        name = next(name for pattern, name in SOURCES.items() if re.fullmatch(pattern, snapshot))
+        kind = pkgutil.resolve_name(f"{__package__}.{name}")
+        return self._sources.setdefault(name, kind(*self._arguments))

@@ -3,7 +3,6 @@
 import time
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import ClassVar
 
 import pyarrow.parquet as pq
 
@@ -18,9 +17,6 @@ from adindex.importer.tuning.tuner import Tuner
 
 class Source(ABC):
     """An import makes one of each kind, and its threads share it."""
-
-    pattern: ClassVar[str]
-    """A regular expression for the whole of each `snapshot` setting that this kind reads."""
 
     def __init__(self, config: Config, convert: Converter, tuner: Tuner) -> None:
         self._config = config

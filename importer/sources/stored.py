@@ -12,7 +12,7 @@ from adindex.importer.sources.column_usage import Usage
 from adindex.importer.sources.files.locations import locate
 from adindex.importer.sources.files.partitions import as_of_time, choose_files
 from adindex.importer.sources.files.reader import list_files, read_files
-from adindex.importer.sources.lakes import ICEBERG_CATALOG, read_catalog_table, read_lake
+from adindex.importer.sources.lakes import read_catalog_table, read_lake
 from adindex.importer.sources.snapshot import Snapshot, join_parts
 from adindex.importer.sources.source import Source
 from adindex.importer.tuning.history import ReadSettings
@@ -21,8 +21,6 @@ _FILES_AT_ONCE = 2
 
 
 class IcebergCatalogSource(Source):
-    pattern = f"{ICEBERG_CATALOG}.*"
-
     def open(self, name: str, usage: Usage, scratch: Path, connection: Connection) -> Snapshot:
         started = time.monotonic()
         part, start = read_catalog_table(name, usage.block.partition_key, scratch / "table.parquet")
@@ -33,8 +31,6 @@ class IcebergCatalogSource(Source):
 
 class PathSource(Source):
     """A file, a glob or a folder, on disk or in S3."""
-
-    pattern = "(?s).*"
 
     def open(self, name: str, usage: Usage, scratch: Path, connection: Connection) -> Snapshot:
         started, kind, settings = time.monotonic(), "lake", ReadSettings()

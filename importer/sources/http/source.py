@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import msgspec
 from pyarrow import fs
 
-from adindex.core.config.http import WEB_URL, HttpSettings, public_url
+from adindex.core.config.http import HttpSettings, public_url
 from adindex.core.config.tables import Block, FileFormat
 from adindex.core.errors import AdindexError, InputError
 from adindex.importer.database import Connection
@@ -25,8 +25,6 @@ _READERS, _PAGE_ROWS = 4, 100
 
 
 class HttpSource(Source):
-    pattern = WEB_URL
-
     def open(self, name: str, usage: Usage, scratch: Path, connection: Connection) -> Snapshot:
         started, copy, shown = time.monotonic(), scratch / "download", public_url(name)
         file_format = _file_format(name, usage.block)

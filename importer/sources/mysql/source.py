@@ -20,8 +20,6 @@ from adindex.importer.tuning.tuner import Tuner
 
 
 class MysqlSource(Source):
-    pattern = "mysql"
-
     def __init__(self, config: Config, convert: Converter, tuner: Tuner) -> None:
         super().__init__(config, convert, tuner)
         self._dump: Dump | None = None

@@ -27,8 +27,6 @@ from adindex.importer.tuning.tuner import Tuner
 
 
 class PostgresSource(Source):
-    pattern = "postgres"
-
     def __init__(self, config: Config, convert: Converter, tuner: Tuner) -> None:
         super().__init__(config, convert, tuner)
         self._dump: Dump | None = None

@@ -24,8 +24,11 @@ from adindex.cli.supervisor import end_with_supervisor
 from adindex.core.errors import AdindexError
 from adindex.core.logs import without_secrets
 
+_BATCH_COMMANDS = ("build", "merge", "rollback", "jobs")
 
-def make_app() -> typer.Typer:
+
+def make_app(wanted: str = "") -> typer.Typer:
+    """If `wanted` names a command, the app has only that one, and is quicker to make."""
     app = typer.Typer(
         help="A real-time ad index. Start with `adindex demo`.",
         callback=_before_any_command,
@@ -35,8 +38,9 @@ def make_app() -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    for module in pkgutil.iter_modules(commands.__path__):
-        command = getattr(importlib.import_module(f"{commands.__name__}.{module.name}"), module.name)
+    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    for name in [wanted] if wanted in names else names:
+        command = getattr(importlib.import_module(f"{commands.__name__}.{name}"), name)
         # Left to itself, the list of commands cuts each summary to one line.
         app.command(short_help=inspect.cleandoc(command.__doc__).partition("\n\n")[0])(command)
     return app
@@ -67,8 +71,11 @@ def main() -> None:
     end_with_supervisor()
     _allow_many_files()
     _spare_idle_work()
+    command = "".join(sys.argv[1:2])
+    if command in _BATCH_COMMANDS:
+        _prepare_for_batch_work()
     try:
-        make_app()(prog_name="adindex")
+        make_app(command)(prog_name="adindex")
     except (AdindexError, OSError) as error:
         message = "\n".join(map(printable, without_secrets(str(error)).splitlines()))
         print(f"adindex: {message}", file=sys.stderr)
@@ -98,6 +105,11 @@ def _spare_idle_work() -> None:
     gc.set_threshold(50_000)
     # As it ends, Python would search all that the libraries have loaded for cycles, for a third of a second.
     atexit.register(gc.freeze)
+
+
+def _prepare_for_batch_work() -> None:
+    # With one allocator, NumPy uses again what Arrow has freed, and the system has fewer pages to clear.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
 
 def _allow_many_files() -> None:

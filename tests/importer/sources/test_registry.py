@@ -12,7 +12,7 @@ from adindex.speed.formats import FORMATS
 def test_whatever_the_configuration_can_name_has_a_reader():
     assert set(get_args(FileFormat)) == set(FILE_FORMATS)
     assert set(get_args(ChangeFormat)) == set(FORMATS)
-    assert set(DATABASES) <= {source.pattern for source in SOURCES}
+    assert set(DATABASES) <= set(SOURCES)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "gb18030"])
