@@ -20,6 +20,7 @@ from adindex.importer.sources import Snapshot, Snapshots
 from adindex.importer.sources.snapshot import ORIGIN
 
 ROWS_AT_ONCE = 1 << 17
+ORIGINS = pa.dictionary(pa.int32(), pa.string())
 
 
 class Batch(NamedTuple):
@@ -83,16 +84,19 @@ def read_sources(
     query = connection.sql(f"SELECT {', '.join([*selected, ORIGIN])} FROM {snapshot.sql}")
     with query.to_arrow_reader(size) as reader:
         for batch in reader:
-            texts = {name: _decode(batch[name]) for name in batch.schema.names}
+            texts = {name: _decode(batch[name]) for name in present}
             sources = {key: _column(source, texts, len(batch)) for key, source in plan.sources.items()}
-            shown = pa.record_batch({name: column.values for name, column in texts.items()})
-            yield shown, sources
+            shown = {name: column.values for name, column in texts.items()}
+            origins = batch[ORIGIN].dictionary_encode().cast(ORIGINS)
+            yield pa.record_batch(shown | {ORIGIN: origins}), sources
 
 
 def _text_sql(source: SourceColumn, stored: str) -> str:
     name, stored_type = identifier(source.name), type_named(stored)
     is_text_as_bytes = stored_type.family == "binary" and source.type.family != "binary"
-    return name if is_text_as_bytes else as_text(name, stored_type)
+    # Arrow spells these as DuckDB does, in half the time.
+    is_cast_by_arrow = stored_type.sql in ("BIGINT", "BOOLEAN")
+    return name if is_text_as_bytes or is_cast_by_arrow else as_text(name, stored_type)
 
 
 def _decode(values: pa.Array) -> Column:

@@ -62,6 +62,8 @@ def _with_rows_written_out(table: str, number: int, staged: Staged, connection: 
 def _has_unique_ids(staged: Staged, connection: Connection) -> bool:
     if staged.order_type:
         return False
+    if staged.ids_rise:
+        return True
     # Distinct hashes prove distinct ids, in far less memory.
     query = f"SELECT count(*) = count(DISTINCT hash(id)) AND count(*) = count(id) FROM {scan(staged.rows)}"
     return bool(connection.sql(query).fetchall()[0][0])

@@ -13,11 +13,11 @@ import pyarrow.parquet as pq
 
 from adindex.core.model.bundles import has_bundles
 from adindex.core.store.row_files import row_writer
-from adindex.importer.snapshot.block_reader import Batch, BlockReader
+from adindex.importer.snapshot.block_reader import ORIGINS, Batch, BlockReader
 from adindex.importer.sources.snapshot import ORIGIN
 
 NOTES = pa.schema(
-    [("origin", pa.string()), ("left_out", pa.bool_()), ("sort_key", pa.string()), ("unordered", pa.bool_())]
+    [("origin", ORIGINS), ("left_out", pa.bool_()), ("sort_key", pa.string()), ("unordered", pa.bool_())]
 )
 
 
@@ -32,6 +32,8 @@ class Staged:
     read: int = 0
     rejected: int = 0
     has_bundles: bool = False
+    ids_rise: bool = True
+    """Each id is above the one before, as in most exports, so none repeats or is missing."""
 
 
 class Kept(NamedTuple):
@@ -59,7 +61,11 @@ def stage_kept(
         notes = stack.enter_context(pq.ParquetWriter(staged.notes, NOTES, write_statistics=False))
         background = stack.enter_context(ThreadPoolExecutor(1))
         writing: list[Future[None]] = []
+        last_id = pa.array([], pa.string())
         for kept, noted, read in batches:
+            if staged.ids_rise:
+                ids = pa.concat_arrays([last_id, *kept["id"].chunks])
+                staged.ids_rise, last_id = _are_rising(ids), ids[-1:]
             staged.read += read
             staged.has_bundles |= has_bundles(kept)
             staged.rejected += len(kept) - kept["rejected"].null_count
@@ -70,6 +76,14 @@ def stage_kept(
         for write in writing:
             write.result()
     return staged
+
+
+def _are_rising(ids: pa.Array) -> bool:
+    """By length and then by bytes, which is the order of whole numbers."""
+    lengths = pc.binary_length(ids)
+    as_long_and_higher = pc.and_(pc.equal(lengths[1:], lengths[:-1]), pc.greater(ids[1:], ids[:-1]))
+    rises = pc.or_(pc.greater(lengths[1:], lengths[:-1]), as_long_and_higher)
+    return not ids.null_count and not rises.false_count
 
 
 def _to_keep(batch: Batch) -> tuple[pa.Table, pa.Table]:

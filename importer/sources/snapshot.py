@@ -82,7 +82,9 @@ def join_parts(parts: list[Part], usage: Usage, connection: Connection) -> Snaps
     labelled = [replace(part, partition={key: part.partition.get(key) for key in keys}) for part in parts]
     rows = ", ".join(map(_label, labelled))
     names = ", ".join(map(identifier, ["__file", ORIGIN, *keys]))
-    labels = f"(VALUES {rows}) AS labels({names})"
+    # As an ENUM, a file's name is not copied for each of its rows.
+    origins = f"ENUM({', '.join(map(literal, dict.fromkeys(part.origin for part in parts)))})"
+    labels = f"(SELECT * REPLACE ({ORIGIN}::{origins} AS {ORIGIN}) FROM (VALUES {rows}) AS labels({names}))"
     sql = f"(SELECT * EXCLUDE (__file) FROM {_scan(parts)} JOIN {labels} USING (__file))"
     columns = describe(sql, connection) if len(parts) > 1 or keys else schemas[0]
     size = sum(part.size for part in parts)

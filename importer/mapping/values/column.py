@@ -59,8 +59,13 @@ def fault_where(mask: pa.Array, reason: str | pa.Array) -> pa.Array | None:
     return pc.if_else(mask, reason, NO_TEXT) if mask.true_count else None
 
 
+def only_where(mask: pa.Array, texts: pa.Array) -> pa.Array:
+    """The mask may be null only for a null."""
+    return pc.if_else(mask, texts, NO_TEXT) if mask.false_count else texts
+
+
 def only_matching(texts: pa.Array, pattern: str) -> pa.Array:
-    return pc.if_else(pc.match_substring_regex(texts, f"^(?:{pattern})$"), texts, NO_TEXT)
+    return only_where(pc.match_substring_regex(texts, f"^(?:{pattern})$"), texts)
 
 
 def read_column(

@@ -15,17 +15,17 @@ from adindex.core.errors import InputError
 from adindex.core.model.adjustments import canonical_adjustments
 from adindex.core.model.bundles import BUNDLE_PREFIX
 from adindex.core.model.schedule import canonical_schedule
-from adindex.core.model.tables import CAMPAIGN_KINDS, MATCH_TYPES, MAX_MICROS, MAX_QUALITY, Kind
+from adindex.core.model.tables import CAMPAIGN_KINDS, MAX_MICROS, MAX_QUALITY, Kind
 from adindex.core.model.targeting import (
     canonical_attributes,
     canonical_json,
     canonical_requires,
-    canonical_targeting,
     listed_values,
     read_json,
 )
 from adindex.core.times import read_zone
-from adindex.importer.mapping.values.column import NO_TEXT, Column, only_matching, read_column
+from adindex.importer.mapping.values.column import NO_TEXT, Column, only_matching, only_where, read_column
+from adindex.importer.mapping.values.plain_targeting import read_targeting
 from adindex.importer.mapping.values.scalars import (
     EXACT,
     NUMBER,
@@ -40,7 +40,7 @@ from adindex.importer.mapping.values.source_types import NUMBERS, TIMES, TypeFam
 from adindex.importer.mapping.values.zone_names import iana_name
 
 JSON_KINDS: dict[str, Callable[[str], str | None]] = {
-    "targeting": canonical_targeting,
+    "targeting": read_targeting,
     "requires": canonical_requires,
     "schedule": canonical_schedule,
     "attributes": canonical_attributes,
@@ -54,7 +54,7 @@ _SHORT_NUMBER = r"[0-9]{1,12}(?:\.[0-9]*)?"
 
 
 def read_kind(kind: Kind, texts: pa.Array, family: TypeFamily) -> Column:
-    """`family` is that of the values which the texts spell."""
+    """`family` is that of the values which the texts spell. Match types have `read_match_types`."""
     text = pa.string()
     match kind:
         case "id" | "text" | "values" if family == "integer":
@@ -76,9 +76,8 @@ def read_kind(kind: Kind, texts: pa.Array, family: TypeFamily) -> Column:
             return read_column(texts, _read_quality, pa.float64(), _plain_number)
         case "zone":
             return read_column(texts, _read_zone, text)
-        case "campaign_kind" | "match_type":
-            choices = MATCH_TYPES if kind == "match_type" else CAMPAIGN_KINDS
-            return read_column(texts, partial(_read_choice, choices=choices), text)
+        case "campaign_kind":
+            return read_column(texts, partial(read_choice, choices=CAMPAIGN_KINDS), text)
         case "start" | "end":
             return read_column(texts, partial(_read_time, is_end=kind == "end"), text)
         case _:
@@ -103,7 +102,7 @@ def read_text(text: str, family: TypeFamily) -> str | None:
 
 
 def _not_blank(texts: pa.Array) -> pa.Array:
-    return pc.if_else(pc.or_(pc.utf8_is_space(texts), pc.equal(texts, "")), NO_TEXT, texts)
+    return only_where(pc.invert(pc.or_(pc.utf8_is_space(texts), pc.equal(texts, ""))), texts)
 
 
 def _not_bracketed(texts: pa.Array) -> pa.Array:
@@ -161,6 +160,8 @@ def _plain_number(texts: pa.Array) -> pa.Array:
 
 
 def _plain_money(texts: pa.Array) -> pa.Array:
+    if not pc.and_(pc.ascii_is_decimal(texts), pc.less_equal(pc.binary_length(texts), 12)).false_count:
+        return texts.cast(pa.int64())
     numbers = _plain_number(texts)
     micros = pc.round(numbers)
     far_from_half = pc.less(pc.abs(pc.subtract(numbers, micros)), 0.49)
@@ -181,7 +182,7 @@ def _read_zone(text: str) -> str | None:
         raise InputError("is not a time zone; use an IANA name such as Asia/Shanghai") from None
 
 
-def _read_choice(text: str, choices: tuple[str, ...]) -> str | None:
+def read_choice(text: str, choices: tuple[str, ...]) -> str | None:
     word = text.strip().lower()
     if word and word not in choices:
         raise InputError(f"is not one of {', '.join(choices)}; translate it with CASE in the mapping")

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from adindex.core.errors import InputError
 from adindex.core.model.rows import FEW_ROWS
-from adindex.core.model.tables import MAX_KEYWORD_CHARACTERS, MAX_KEYWORD_WORDS
+from adindex.core.model.tables import MATCH_TYPES, MAX_KEYWORD_CHARACTERS, MAX_KEYWORD_WORDS
 from adindex.core.text.limits import count_words
 from adindex.importer.mapping.values.column import (
     NO_TEXT,
@@ -18,9 +18,10 @@ from adindex.importer.mapping.values.column import (
     fault_where,
     first_fault,
     only_matching,
+    only_where,
     read_column,
 )
-from adindex.importer.mapping.values.column_parsers import read_kind, read_text
+from adindex.importer.mapping.values.column_parsers import read_choice, read_text
 from adindex.importer.mapping.values.source_types import TypeFamily
 
 _SPELLED = re.compile(r"(?P<negative>(campaign|adgroup)?negative)?(?P<type>exact|phrase|broad)(match)?")
@@ -50,7 +51,7 @@ def read_keywords(texts: Column, stated: Column, default: str | None, negative: 
     if len(texts.values) < FEW_ROWS and _are_plain(texts.values.to_pylist(), stated.values.to_pylist()):
         return Keywords(texts, stated, constant(False, pa.bool_(), len(texts.values)))
     is_term = pc.equal(stated.values.fill_null(default or ""), "term")
-    worded = pc.if_else(is_term, NO_TEXT, texts.values)
+    worded = only_where(pc.invert(is_term), texts.values)
     read = partial(_read_words, negative=negative)
     bare, faults = read_column(worded, read, pa.string(), _plainly_fine).labelled("text: ")
 
@@ -84,9 +85,7 @@ def read_keywords(texts: Column, stated: Column, default: str | None, negative: 
 
 def read_match_types(texts: pa.Array, family: TypeFamily, negative: bool) -> Column:
     """Takes ad platforms' spellings too: `Broad match`, `negativeExact`, `CAMPAIGN_NEGATIVE_PHRASE`."""
-    plain = read_column(texts, partial(_plain_match_type, family=family, negative=negative), pa.string())
-    values, faults = read_kind("match_type", plain.values, "text")
-    return Column(values, first_fault([plain.faults, faults]))
+    return read_column(texts, partial(_read_match_type, family=family, negative=negative), pa.string())
 
 
 def _are_plain(texts: list[str | None], match_types: list[str | None]) -> bool:
@@ -96,16 +95,16 @@ def _are_plain(texts: list[str | None], match_types: list[str | None]) -> bool:
     )
 
 
-def _plain_match_type(text: str, family: TypeFamily, negative: bool) -> str:
+def _read_match_type(text: str, family: TypeFamily, negative: bool) -> str | None:
     text = read_text(text, family) or ""
     found = _SPELLED.fullmatch(re.sub(r"[\s_-]", "", text.lower()))
     if found and found["negative"] and not negative:
         raise InputError("is a negative's; leave the row out with `where`, and map it to negative_keywords")
-    return found["type"] if found else text
+    return found["type"] if found else read_choice(text, MATCH_TYPES)
 
 
 def _short(texts: pa.Array, limit: int = MAX_KEYWORD_CHARACTERS) -> pa.Array:
-    return pc.if_else(pc.less_equal(pc.utf8_length(texts), limit), texts, NO_TEXT)
+    return only_where(pc.less_equal(pc.utf8_length(texts), limit), texts)
 
 
 def _plainly_fine(texts: pa.Array) -> pa.Array:

@@ -8,6 +8,7 @@ import pytest
 from adindex.core.config.tables import Block
 from adindex.core.errors import InputError
 from adindex.core.model.rows import row_schema
+from adindex.importer.snapshot.block_reader import BlockReader
 from adindex.importer.snapshot.pipeline import import_snapshots
 from tests.support.mapping import by_id, config_of, imported_rows, run_import, write_snapshot
 
@@ -25,6 +26,14 @@ def test_equal_rows_count_once_and_differing_ones_are_rejected(tmp_path):
     assert rejects[None] == ("ads", "id: it is empty", "rows.csv") and "latest_by" in rejects["2"][1]
     (report,) = imported.snapshots["ads"]
     assert (report.read, report.rejected, report.files) == (5, 2, ["rows.csv"])
+
+
+@pytest.mark.parametrize("ids", [(1, 2, 2, 3), (8, 9, 10, 9), (1, 2, 1, 2), (1, 2, 3, None)])
+def test_an_id_that_breaks_a_rising_order_is_noticed_across_batches(tmp_path, monkeypatch, ids):
+    monkeypatch.setattr(BlockReader.batches, "__defaults__", (2,))
+    rows = pa.table({"id": ids, "ad_group_id": [5] * len(ids)})
+    found = sorted(int(row["id"]) for row in imported_rows(tmp_path, "ads", rows))
+    assert found == sorted(set(ids) - {None})
 
 
 def test_a_history_gives_each_ids_newest_row_before_where(tmp_path):
