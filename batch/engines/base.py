@@ -1,6 +1,5 @@
 """Where the heavy steps of a version run: in this process, or on Spark."""
 
-import importlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ import pyarrow as pa
 
 from adindex.batch.engines.shard_files import Index, Winners, index_shard, split_file
 from adindex.batch.state.workspace import Workspace
-from adindex.core.config.tables import Mapping
+from adindex.core.config.tables import Mapping, TextRules
 from adindex.core.deployment import Deployment
 from adindex.core.errors import InputError
 from adindex.core.progress import Progress
@@ -86,11 +85,7 @@ def open_cluster(deployment: Deployment, resources: ExitStack, progress: Progres
 
 
 def _load_indexer() -> None:
-    """Takes Numba a second or so, while other threads read and write rows."""
-    importlib.import_module("adindex.core.index.builder")
-    from numba.core.compiler_lock import global_compiler_lock
-    from numba.core.registry import cpu_target
+    """Takes Numba a third of a second or so, while other threads read and write rows."""
+    from adindex.core.index.index import Index
 
-    # What Numba does before it first loads a function from its cache.
-    with global_compiler_lock:
-        cpu_target.target_context.refresh()
+    Index.empty(Mapping({}, TextRules(), None))

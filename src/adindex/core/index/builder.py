@@ -1,5 +1,6 @@
 """Makes the files of one shard's index."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import pyarrow as pa
@@ -14,6 +15,7 @@ from adindex.core.progress import Progress, no_progress
 from adindex.core.store.manifest import parts_read_by
 from adindex.core.store.row_files import Rows, read_pieces
 from adindex.core.store.table_rows import TableRows
+from adindex.core.threads import one_ahead
 
 
 def build_index(
@@ -21,9 +23,14 @@ def build_index(
 ) -> dict[str, Path]:
     index, built_rows = Index.empty(mapping), 0
     tables = [table for table in TABLES if table in rows]
-    for done, table in enumerate(tables):
-        progress("index", done, len(tables) + 1)
-        built_rows += _write_table(index, table, parts_read_by(rows[table], shard))
+    pieces = (piece for table in tables for piece in _read_table(table, parts_read_by(rows[table], shard)))
+    for table, usable, count in one_ahead(pieces):
+        progress("index", tables.index(table), len(tables) + 1)
+        if table == "scores" and mapping.shards > 1:
+            usable = scores_of_known_ads(index, usable)
+            count = len(usable)
+        index.write(table, usable)
+        built_rows += count
     index.seal()
     paths = write_files(index.arrays, Wear(built_rows), folder, {})
     progress("index", len(tables) + 1, len(tables) + 1)
@@ -58,20 +65,19 @@ def merge_index(
     return paths
 
 
-def _write_table(index: Index, table: str, paths: list[Path]) -> int:
-    # Tombstones and rejected rows are as good as absent, except the guards that stop their owners.
-    # Those may share an id, so they have to be written together.
-    stopping, count = [], 0
+def _read_table(table: str, paths: list[Path]) -> Iterator[tuple[str, pa.Table, int]]:
+    """Pieces of the rows that the index needs, each with the number of rows that were read for it."""
+    # Tombstones, rejected rows and paused keywords are as good as absent, except the guards that stop
+    # their owners. Those may share an id, so they have to be written together.
+    stopping = []
     for path in paths:
-        for rows in read_pieces(path):
-            if table == "scores" and index.mapping.shards > 1:
-                rows = scores_of_known_ads(index, rows)
-            count += len(rows)
-            unusable = pc.or_(pc.is_valid(rows["rejected"]), rows["deleted"])
+        for rows in read_pieces(path, use_threads=False):
+            count, unusable = len(rows), pc.or_(pc.is_valid(rows["rejected"]), rows["deleted"])
+            if table == "keywords":
+                unusable = pc.or_(unusable, pc.invert(rows["active"]))
             if pc.any(unusable).as_py():
                 stopping.append(rows.filter(pc.and_(unusable, rows["active"])))
                 rows = rows.filter(pc.invert(unusable))
-            index.write(table, rows)
+            yield table, rows, count
     if stopping:
-        index.write(table, pa.concat_tables(stopping))
-    return count
+        yield table, pa.concat_tables(stopping), 0

@@ -43,7 +43,8 @@ def intern_keywords(arrays: Arrays, reader: TextReader, texts: pa.ChunkedArray, 
         keys[opaque] = _add_paths(arrays, tokens, np.arange(len(tokens) + 1), match_types[opaque])
     worded: NDArray[np.bool_] = (match_types != 0) & ~opaque
     if worded.any():
-        tokens, offsets = _read_tokens(arrays, reader, (texts if worded.all() else texts.filter(worded)).combine_chunks())
+        texts = texts if worded.all() else texts.filter(worded)
+        tokens, offsets = _read_tokens(arrays, reader, texts.combine_chunks())
         keys[worded] = _add_paths(arrays, tokens, offsets, match_types[worded])
     return keys
 

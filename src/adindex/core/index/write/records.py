@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -21,6 +22,9 @@ from adindex.core.index.write.keyword_trie import intern_keywords
 from adindex.core.model.tables import CAMPAIGN_KINDS, MATCH_TYPES, TABLES
 from adindex.core.text.coverage import Coverage
 from adindex.core.text.reader import TextReader
+from adindex.core.threads import in_thread
+
+_MANY_ROWS = 200_000
 
 
 @dataclass
@@ -135,17 +139,21 @@ class RecordWriter:
     def _write_keywords(self, rows: pa.Table) -> None:
         if not len(rows := self._without_unknown_inactive(rows)):
             return
-        arrays, slots, active = self._arrays, self._intern("keyword_ids", rows["id"]), flags_of(rows)
-        old, new = arrays.keywords.take(slots), np.empty(len(slots), arrays.keywords.dtype)
+        arrays, active = self._arrays, flags_of(rows)
         match_types = numbers_among(rows["match_type"], MATCH_TYPES) * active
         bids = np.maximum(integers_of(rows["bid_micros"], 0), 0)
         if rows["bid_micros"].null_count:
             bids[np.asarray(rows["bid_micros"].is_null())] = NO_BID
+        keys_for = partial(intern_keywords, arrays, self._reader, rows["text"])
+        # The trie shares no array with the other fields, so in a build a second thread can make it.
+        keys_beside = in_thread(keys_for, match_types) if len(rows) > _MANY_ROWS else None
+        slots = self._intern("keyword_ids", rows["id"])
+        old, new = arrays.keywords.take(slots), np.empty(len(slots), arrays.keywords.dtype)
         new["bid"], new["text"] = pack_bids(arrays, bids), store_texts(arrays, rows["text"], old["text"])
         new["group"] = self._intern("ad_group_ids", rows["ad_group_id"]) * active
         # Most changes are of a bid, and reading the words again would give the key that the record has.
         reworded = (old["text"] != new["text"]) | (old["match"] & MATCH_TYPE_MASK != match_types)
-        keys = intern_keywords(arrays, self._reader, rows["text"], match_types * reworded)
+        keys = keys_beside.result() if keys_beside else keys_for(match_types * reworded)
         new["match"] = np.where(reworded, keys << MATCH_TYPE_BITS | match_types, old["match"])
         arrays.keywords.put(slots, new)
         self._write_keyword_payloads(slots, rows["payload"])
