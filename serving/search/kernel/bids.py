@@ -7,10 +7,10 @@ from adindex.core.index.jit import inner
 from adindex.core.index.layout import Record
 from adindex.core.index.packing import LOW_HALF
 from adindex.core.index.score import adjusted_bid, bid_of
+from adindex.core.index.structures.keyword_fields import keyword_match_type
 from adindex.core.index.structures.sort import first_at_least
 from adindex.core.index.structures.sorted_lists import bounds_of
 from adindex.core.index.structures.symbols import sorts_before
-from adindex.core.index.write.keyword_fields import keyword_match_type
 from adindex.core.index.write.programs import body_of
 from adindex.core.model.adjustments import MAX_PRODUCT
 from adindex.serving.search.kernel.eligibility import is_targeted

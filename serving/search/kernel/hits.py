@@ -5,8 +5,8 @@ from adindex.core.index.jit import inner, prefetch
 from adindex.core.index.layout import Record
 from adindex.core.index.packing import LOW_HALF, SEARCH, SECOND_PRICE
 from adindex.core.index.score import quality_of
+from adindex.core.index.structures.keyword_fields import keyword_match_type
 from adindex.core.index.structures.symbols import find_symbol, place_of
-from adindex.core.index.write.keyword_fields import keyword_match_type
 from adindex.core.model.tables import MATCH_TYPES
 from adindex.serving.protocol import auction
 from adindex.serving.search.kernel.queue import pop

@@ -7,8 +7,8 @@ import numpy as np
 from adindex.core.index.arrays import Arrays, Symbols, shard_of
 from adindex.core.index.jit import compiled_brief, inner, prefetch
 from adindex.core.index.layout import Bytes, Record
+from adindex.core.index.structures.keyword_fields import keyword_payload
 from adindex.core.index.structures.symbols import place_of
-from adindex.core.index.write.keyword_fields import keyword_payload
 from adindex.serving.protocol.answer_size import MAX_ANSWER_BYTES
 from adindex.serving.search.kernel.hits import MATCH_TYPE_NAMES, match_type_of
 from adindex.serving.search.kernel.payloads import put, put_payload

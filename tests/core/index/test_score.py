@@ -14,8 +14,8 @@ from adindex.core.index.index import Index
 from adindex.core.index.jit import compiled
 from adindex.core.index.packing import NO_BID
 from adindex.core.index.score import ad_bound, adjusted_bid, bid_of, quality_of, score, upper_bound
+from adindex.core.index.structures.keyword_fields import keyword_bid
 from adindex.core.index.structures.symbols import all_symbols
-from adindex.core.index.write.keyword_fields import keyword_bid
 from adindex.core.model.adjustments import canonical_adjustments
 from adindex.core.model.rows import row_schema
 from adindex.core.model.tables import MAX_MICROS, MAX_QUALITY

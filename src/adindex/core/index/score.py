@@ -16,8 +16,8 @@ from adindex.core.index.arrays import Arrays
 from adindex.core.index.jit import compiled, inner
 from adindex.core.index.layout import Ints, Record
 from adindex.core.index.packing import NO_BID
+from adindex.core.index.structures.keyword_fields import keyword_bid
 from adindex.core.index.structures.sorted_lists import bounds_of
-from adindex.core.index.write.keyword_fields import keyword_bid
 from adindex.core.model.adjustments import MAX_FACTOR
 
 # Rounding can raise an adjusted bid by up to a third, as from 1.5 micros to 2.

@@ -14,10 +14,10 @@ from adindex.core.index.layout import Ints, Record
 from adindex.core.index.packing import LOW_HALF, NO_BID
 from adindex.core.index.score import ad_bound
 from adindex.core.index.structures.int_table import bucket_of
+from adindex.core.index.structures.keyword_fields import keyword_bid
 from adindex.core.index.structures.sort import regroup
 from adindex.core.index.structures.sorted_lists import bounds_of
 from adindex.core.index.structures.symbols import hash_of, place_of
-from adindex.core.index.write.keyword_fields import keyword_bid
 
 LEVELS = 256
 _LINE = 64

@@ -14,10 +14,10 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from adindex.core.index.arrays import Arrays
-from adindex.core.index.jit import compiled, inner, prefetch
+from adindex.core.index.jit import compiled, inner
 from adindex.core.index.layout import Ints
 from adindex.core.index.packing import BROAD, LABEL_BITS, OPTIONAL_LABEL, RUN, RUN_LABEL, TERM
-from adindex.core.index.structures.int_table import add_code, bucket_of, fit_codes
+from adindex.core.index.structures.int_table import add_code, fit_codes, prefetch_key
 from adindex.core.index.structures.pair_filter import add_pair, fit_pairs
 from adindex.core.index.structures.sort import places_in, sort_distinct
 from adindex.core.index.structures.symbols import intern
@@ -161,8 +161,7 @@ def _walk_all(
                 if place < ends[row] and turn & 1:
                     keys[row] = _step(arrays, count, keys[row], tokens[place])
                 elif place < ends[row]:
-                    code = keys[row] << LABEL_BITS | tokens[place]
-                    prefetch(arrays.key_table, bucket_of(code, len(arrays.key_table)))
+                    prefetch_key(arrays, keys[row] << LABEL_BITS | tokens[place])
         for row in range(first, last):
             arrays.key_steps[keys[row]] |= ENDS_KEYWORD if ends[row] > offsets[row] else 0
             keys[row] *= ends[row] > offsets[row]

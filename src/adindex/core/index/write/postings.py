@@ -19,12 +19,12 @@ from adindex.core.index.layout import POSTING, Ints
 from adindex.core.index.packing import CAMPAIGN_TAG, ITEM_TERM_TAG, LOW_HALF, NO_BID
 from adindex.core.index.score import raise_bounds, raise_item_bounds, reset_bounds, upper_bound
 from adindex.core.index.structures.int_table import intern_codes
+from adindex.core.index.structures.keyword_fields import MATCH_TYPE_BITS, keyword_bid
 from adindex.core.index.structures.sort import places_in, sort_pairs
 from adindex.core.index.structures.sorted_lists import entries_of
 from adindex.core.index.structures.symbols import all_symbols, sorts_before
 from adindex.core.index.write.anchors import anchors_of
 from adindex.core.index.write.item_bounds import reset_item_bounds
-from adindex.core.index.write.keyword_fields import MATCH_TYPE_BITS, keyword_bid
 from adindex.core.index.write.prechecks import write_prechecks
 
 

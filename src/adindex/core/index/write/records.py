@@ -11,13 +11,18 @@ import pyarrow as pa
 from adindex.core.index.arrays import Arrays
 from adindex.core.index.layout import Ints, Records
 from adindex.core.index.packing import FACT_BITS, LOW_HALF, NEVER, NO_BID, NOT_A_NUMBER
+from adindex.core.index.structures.keyword_fields import (
+    MATCH_TYPE_BITS,
+    MATCH_TYPE_MASK,
+    pack_bids,
+    unpack_bids,
+)
 from adindex.core.index.structures.sort import places_in
 from adindex.core.index.structures.sorted_lists import Members, edit_lists, move_members
 from adindex.core.index.structures.symbols import find_all, intern, store_texts
 from adindex.core.index.write import programs
 from adindex.core.index.write.arrow_columns import flags_of, integers_of, moments_of, numbers_among
 from adindex.core.index.write.guards import write_guards
-from adindex.core.index.write.keyword_fields import MATCH_TYPE_BITS, MATCH_TYPE_MASK, pack_bids, unpack_bids
 from adindex.core.index.write.keyword_trie import intern_keywords
 from adindex.core.model.tables import CAMPAIGN_KINDS, MATCH_TYPES, TABLES
 from adindex.core.text.coverage import Coverage
