@@ -12,6 +12,7 @@ from adindex.core.index.layout import Ints
 
 Table = NDArray[np.uint32]
 
+_MIXER = 0x2545F4914F6CDD1D
 _NUMBER_BITS = 29
 _NUMBER = (1 << _NUMBER_BITS) - 1
 
@@ -49,18 +50,14 @@ def intern_codes(arrays: Arrays, name: str, codes: Ints) -> Ints:
 
 
 @inner
-def _mixed(value: int) -> int:
-    return (value ^ (value >> 29)) * 0x2545F4914F6CDD1D
-
-
-@inner
 def bucket_of(value: int, size: int) -> int:
-    return ((_mixed(value) >> 33) & 0x7FFFFFFF) * size >> 31
+    mixed = (value ^ (value >> 29)) * _MIXER
+    return ((mixed >> 33) & 0x7FFFFFFF) * size >> 31
 
 
 @inner
 def _tag_of(code: int) -> int:
-    return _mixed(code) & 7 << _NUMBER_BITS
+    return (code ^ (code >> 29)) * _MIXER & 7 << _NUMBER_BITS
 
 
 @inner
