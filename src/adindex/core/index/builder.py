@@ -10,6 +10,7 @@ from adindex.core.config.tables import Mapping
 from adindex.core.index.files import Wear, map_files, write_files
 from adindex.core.index.index import Index
 from adindex.core.index.shard_filter import scores_of_known_ads, share_of_changes
+from adindex.core.index.slot_order import in_slot_order
 from adindex.core.model.tables import TABLES
 from adindex.core.progress import Progress, no_progress
 from adindex.core.store.manifest import parts_read_by
@@ -29,7 +30,7 @@ def build_index(
         if table == "scores" and mapping.shards > 1:
             usable = scores_of_known_ads(index, usable)
             count = len(usable)
-        index.write(table, usable)
+        index.write(table, in_slot_order(index.arrays, table, usable))
         built_rows += count
     index.seal()
     paths = write_files(index.arrays, Wear(built_rows), folder, {})
