@@ -15,7 +15,7 @@ from adindex.serving.protocol.messages import MAX_LIMIT, MAX_VALUES, Ad, Lookup,
 from adindex.serving.search.answer_encoders import AnswerEncoders
 from adindex.serving.search.clock import ZoneClocks
 from adindex.serving.search.kernel.candidates import FOLLOWED_AT_ONCE
-from adindex.serving.search.kernel.eligibility import JUDGED_HINTS
+from adindex.serving.search.kernel.eligibility import JUDGED_HINTS, USER_FACTS
 from adindex.serving.search.kernel.lattice import MAX_EDGES, MAX_SPANS
 from adindex.serving.search.kernel.posting_lists import WIDENED_IN_A_ROW
 from adindex.serving.search.kernel.search import search
@@ -112,6 +112,7 @@ class Searcher:
             "user": 1 + 2 * MAX_VALUES,
             "queue": 2 * keys + used["overlay_nodes"] + used["ads"],
             "user_masks": USER_MASKS,
+            "user_facts": USER_FACTS,
             **dict.fromkeys(("candidates", "next_candidates"), MAX_VALUES),
             "first_candidates": LEVELS,
             "probes": FOLLOWED_AT_ONCE,

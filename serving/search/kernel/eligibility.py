@@ -30,6 +30,10 @@ _FIRST_MONDAY = 4 * MINUTES_A_DAY  # 1970 began on a Thursday
 # Campaigns share these few bytes, and one that is judged puts the lookup's serial in its byte. Most others
 # are then known to be unjudged without a wait for their own records.
 JUDGED_HINTS = 4_096
+# Each of the user's facts has a place by its low bits, so a clause with few values needs no search.
+USER_FACTS = 256
+_SHARED_PLACE = -1
+_FEW_VALUES = 16
 
 
 @inner
@@ -101,13 +105,36 @@ def _filter_passes(arrays: Arrays, ad: int) -> bool:
 
 
 @inner
+def place_user_facts(arrays: Arrays) -> None:
+    places = arrays.user_facts
+    for place in range(USER_FACTS):
+        places[place] = 0
+    for place in range(1, 1 + (arrays.user[0] >> 1)):
+        fact = arrays.user[place]
+        places[fact & USER_FACTS - 1] = _SHARED_PLACE if places[fact & USER_FACTS - 1] else fact
+
+
+@inner
+def _user_clause_passes(arrays: Arrays, clause: int) -> bool:
+    words = arrays.programs
+    if words[clause] != RANGE and words[clause + 2] <= _FEW_VALUES:
+        is_found = is_unsure = False
+        for place in range(clause + 3, clause + 3 + words[clause + 2]):
+            held = arrays.user_facts[words[place] & USER_FACTS - 1]
+            is_found, is_unsure = is_found | (held == words[place]), is_unsure | (held == _SHARED_PLACE)
+        if not is_unsure:
+            return bool(is_found == (words[clause] == IN))
+    return _clause_passes(words, clause, arrays.user, 0, 0)
+
+
+@inner
 def _user_passes(arrays: Arrays, rule: int) -> bool:
     words = arrays.programs
     alternative, end = body_of(words, rule)
     passed = alternative == end
     while alternative < end and not passed:
         clause, alternative = body_of(words, alternative)
-        while clause < alternative and _clause_passes(words, clause, arrays.user, 0, 0):
+        while clause < alternative and _user_clause_passes(arrays, clause):
             clause += 3 + words[clause + 2]
         passed = clause == alternative
     return passed
@@ -127,11 +154,15 @@ def _has_come(arrays: Arrays, moment: int, zone: int) -> bool:
 
 
 @inner
-def _in_schedule(arrays: Arrays, schedule: int, zone: int) -> bool:
+def _minute_of_week(arrays: Arrays, zone: int) -> int:
     wall = arrays.request[0]["at"] + arrays.clock[zone]["offset"]
-    minute = (wall // MINUTE - _FIRST_MONDAY) % _MINUTES_A_WEEK
+    return int((wall // MINUTE - _FIRST_MONDAY) % _MINUTES_A_WEEK)
+
+
+@inner
+def _in_schedule(arrays: Arrays, schedule: int, minute: int) -> bool:
     place, end = body_of(arrays.programs, schedule)
-    while place < end and not (arrays.programs[place] <= minute) & (minute < arrays.programs[place + 1]):
+    while place < end and not arrays.programs[place] <= minute < arrays.programs[place + 1]:
         place += 2
     return place < end
 
@@ -188,9 +219,10 @@ def _entries_pass(arrays: Arrays, start: int, end: int, requires: int, zone: int
 
 @inner
 def _guards_pass(arrays: Arrays, guards: Record, requires: int, zone: int) -> bool:
-    """Most rows have none, and this is short enough to be inlined."""
     start, end = bounds_of(guards)
-    return not requires if start == end else _entries_pass(arrays, start, end, requires, zone)
+    if start == end or arrays.entries[end - 1] < LIST:  # Most rows have no guards but negatives.
+        return not requires and not _has_negative(arrays, start, end)
+    return _entries_pass(arrays, start, end, requires, zone)
 
 
 @inner
@@ -198,7 +230,7 @@ def _in_time(arrays: Arrays, starts_at: int, ends_at: int, schedule: int, zone: 
     return (
         (not starts_at or _has_come(arrays, starts_at, zone))
         and (ends_at == NEVER or not _has_come(arrays, ends_at, zone))
-        and (not schedule or _in_schedule(arrays, schedule, zone))
+        and (not schedule or _in_schedule(arrays, schedule, _minute_of_week(arrays, zone)))
     )
 
 
@@ -222,6 +254,7 @@ def campaign_passes(arrays: Arrays, slot: int) -> bool:
         campaign = arrays.campaigns[slot]
         advertiser = arrays.advertisers[campaign["advertiser"]]
         visit["judged"], visit["zone"] = request["serial"], campaign["zone"] or advertiser["zone"]
+        visit["minute"] = _minute_of_week(arrays, visit["zone"])
         arrays.judged_hints[slot & JUDGED_HINTS - 1] = request["serial"] & 255
         visit["passed"] = (
             campaign["active"]
@@ -249,7 +282,7 @@ def may_pass(arrays: Arrays, group: int) -> bool:
     visit, schedule = arrays.campaign_visits[campaign], precheck["schedule"]
     if arrays.judged_hints[campaign & JUDGED_HINTS - 1] != serial & 255 or visit["judged"] != serial:
         return True
-    return bool(visit["passed"]) and (not schedule or _in_schedule(arrays, schedule, visit["zone"]))
+    return bool(visit["passed"]) and (not schedule or _in_schedule(arrays, schedule, visit["minute"]))
 
 
 @inner

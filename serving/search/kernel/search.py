@@ -13,6 +13,7 @@ from adindex.core.index.structures.symbols import sorts_before
 from adindex.core.index.write.prechecks import set_user_masks
 from adindex.serving.search.kernel.candidates import queue_candidates, take_candidates
 from adindex.serving.search.kernel.coverage import read_covering_terms
+from adindex.serving.search.kernel.eligibility import place_user_facts
 from adindex.serving.search.kernel.filter_index import COUNT_HOLDERS, VISIT, reach_filtered
 from adindex.serving.search.kernel.hits import set_second_prices, take_ad
 from adindex.serving.search.kernel.matching import match_anchors, read_exclusions, read_query, read_user
@@ -42,6 +43,7 @@ def _start(arrays: Arrays, first: Arrays, text: Bytes, covering_terms: Bytes) ->
         arrays.item_exclusions[item] = serial if item else 0
     read_user(arrays, text, read_exclusions(arrays, text, read_query(arrays, text)))
     set_user_masks(arrays)
+    place_user_facts(arrays)
     read_covering_terms(arrays, covering_terms)
     if request["kind"] == DISPLAY:
         match_anchors(arrays)

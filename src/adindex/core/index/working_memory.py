@@ -68,6 +68,7 @@ WORKING_MEMORY: dict[str, np.dtype[Any]] = {
     "next_labels": np.dtype("i8"),
     "user": np.dtype("i8"),  # an attribute set at 0
     "user_masks": np.dtype("i8"),  # see prechecks.py
+    "user_facts": np.dtype("i8"),  # see eligibility.py
     "filter": np.dtype("i8"),  # a rule at 0
     "fields": np.dtype("u1"),  # a JSON object with the payload's wanted names, or nothing for all
     "covering_terms": np.dtype("i8"),  # a program for each of the query's distinct words
@@ -83,7 +84,7 @@ WORKING_MEMORY: dict[str, np.dtype[Any]] = {
     "clock": record(offset="i8", latest="i8"),  # by zone
     "queue": record(bound="f8", tie="i8", place="i4", detail="i4"),
     "group_visits": np.dtype("i8"),
-    "campaign_visits": record(judged="i8", opened="i8", passed="?", zone="i4"),
+    "campaign_visits": record(judged="i8", opened="i8", passed="?", minute="i2", zone="i4"),
     "judged_hints": np.dtype("u1"),  # see eligibility.py
     "campaign_factors": record(serial="i8", factor="f8"),
     "item_visits": record(serial="i8", relevance="f8"),

@@ -14,7 +14,6 @@ from adindex.core.index.packing import LOW_HALF
 from adindex.core.index.structures.int_table import (
     DENSE,
     SPARSE,
-    Table,
     bucket_of,
     next_bucket,
     table_size_for,
@@ -51,7 +50,7 @@ def store_texts(arrays: Arrays, strings: pa.ChunkedArray, present: Records) -> I
     return _add(arrays, "texts", strings, table)
 
 
-def _add(arrays: Arrays, name: str, strings: Strings, table: Table) -> Ints:
+def _add(arrays: Arrays, name: str, strings: Strings, table: Records) -> Ints:
     text, offsets = _flatten(strings)
     size = int(offsets[-1] - offsets[0])
     if arrays.used[f"{name}.text"] + size > LOW_HALF:
