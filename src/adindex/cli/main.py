@@ -24,7 +24,7 @@ from adindex.cli.supervisor import end_with_supervisor
 from adindex.core.errors import AdindexError
 from adindex.core.logs import without_secrets
 
-_BATCH_COMMANDS = ("build", "merge", "rollback", "jobs")
+_PUBLISHING = ("build", "merge", "rollback")
 
 
 def make_app(wanted: str = "") -> typer.Typer:
@@ -70,10 +70,8 @@ def main() -> None:
     _cope_with_locale()
     end_with_supervisor()
     _allow_many_files()
-    _spare_idle_work()
     command = "".join(sys.argv[1:2])
-    if command in _BATCH_COMMANDS:
-        _prepare_for_batch_work()
+    _spare_idle_work(command)
     try:
         make_app(command)(prog_name="adindex")
     except (AdindexError, OSError) as error:
@@ -98,18 +96,16 @@ def _escape_as_json(error: UnicodeError) -> tuple[str, int]:
     return json.dumps(error.object[error.start : error.end])[1:-1], error.end
 
 
-def _spare_idle_work() -> None:
+def _spare_idle_work(command: str) -> None:
     # Nothing here multiplies matrices, and OpenBLAS's threads would spin as NumPy loads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if command in (*_PUBLISHING, "jobs"):
+        # With one allocator, NumPy uses again what Arrow has freed, and the system has fewer pages to clear.
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # Builds make millions of small objects and hardly any cycles.
-    gc.set_threshold(50_000)
+    gc.set_threshold(1_000_000 if command in _PUBLISHING else 50_000)
     # As it ends, Python would search all that the libraries have loaded for cycles, for a third of a second.
     atexit.register(gc.freeze)
-
-
-def _prepare_for_batch_work() -> None:
-    # With one allocator, NumPy uses again what Arrow has freed, and the system has fewer pages to clear.
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
 
 def _allow_many_files() -> None:

@@ -114,6 +114,25 @@ def test_the_report_gives_each_reason_why_ads_cannot_be_shown(shop):
     assert orphaned == {"campaigns": 1, "ad_groups": 1, "ads": 1}
 
 
+def test_each_usable_keyword_of_a_missing_group_is_an_orphan(tmp_path):
+    site = Site(tmp_path, "max_rejected = 1.0")
+    keywords = [("1", True, "a"), ("9", True, "b"), ("9", False, "c"), ("8", True, "d"), ("8", True, "!")]
+    rows = [
+        {"id": text, "ad_group_id": group, "active": active, "text": text, "match_type": "exact"}
+        for group, active, text in keywords
+    ]
+    site.model_snapshots(
+        {
+            "campaigns": [{"id": "1", "advertiser_id": "1"}],
+            "ad_groups": [{"id": "1", "campaign_id": "1"}],
+            "ads": [{"id": "1", "ad_group_id": "1"}],
+            "keywords": rows,
+        }
+    )
+    report = site.build().report.tables["keywords"]
+    assert (report.rejected, report.orphaned) == (1, 3)
+
+
 @pytest.mark.skipif(not GOOGLE_ADS.is_dir(), reason="../shared/samples is absent")
 def test_the_report_says_why_nothing_in_the_google_ads_account_can_be_served(tmp_path):
     site = Site(tmp_path)

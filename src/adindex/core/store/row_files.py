@@ -12,6 +12,7 @@ from adindex.core.model.rows import not_replaced, row_schema
 from adindex.core.model.shards import split_rows
 from adindex.core.model.tables import TABLES
 from adindex.core.store.bloom_filters import BloomFilters
+from adindex.core.threads import one_ahead
 
 Rows = dict[str, list[Path]]
 """For each configured table, a file of `row_schema` for each of its parts."""
@@ -22,9 +23,11 @@ _GROUPS_AT_ONCE = _ROWS_AT_ONCE // _ROWS_IN_A_GROUP
 _KINDS_THAT_REPEAT = ("money", "match_type", "campaign_kind", "zone", "targeting", "schedule")
 
 
-def read_pieces(path: Path, columns: list[str] | None = None, use_threads: bool = True) -> Iterator[pa.Table]:
+def read_pieces(
+    path: Path, columns: list[str] | None = None, use_threads: bool = True, size: int = _ROWS_AT_ONCE
+) -> Iterator[pa.Table]:
     with pq.ParquetFile(path) as file:
-        for batch in file.iter_batches(_ROWS_AT_ONCE, columns=columns, use_threads=use_threads):
+        for batch in file.iter_batches(size, columns=columns, use_threads=use_threads):
             yield pa.Table.from_batches([batch])
 
 
@@ -89,9 +92,12 @@ def _holds_any(path: Path, rows: pa.Table) -> bool:
 
 
 def replace_rows(table: str, path: Path, leaving: pa.Table, arriving: pa.Table, out_path: Path) -> None:
+    # Small pieces let one be written while the next is read, but each hashes the leaving ids again.
+    size = min(max(8 * _ROWS_IN_A_GROUP, 4 * len(leaving)), _ROWS_AT_ONCE)
+    staying = (not_replaced(piece, leaving) for piece in read_pieces(path, use_threads=False, size=size))
     with row_writer(out_path, table) as writer:
-        for piece in read_pieces(path):
-            writer.write_table(not_replaced(piece, leaving))
+        for piece in one_ahead(staying):
+            writer.write_table(piece)
         writer.write_table(arriving)
 
 
