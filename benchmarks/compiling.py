@@ -9,26 +9,27 @@ from benchmarks.figures import Figure, Findings
 from benchmarks.last_release import NO_RELEASE, VERSION, released_environment
 
 _PROGRAM = """
-import time
+import os, time
 from {module} import warm_up
-started = time.process_time()
+started, used = time.perf_counter(), sum(os.times()[:4])
 warm_up()
-print(time.process_time() - started)
+print(time.perf_counter() - started, sum(os.times()[:4]) - used)
 """
 
 
 def compiling(bench: Bench) -> Findings:
-    """The CPU for compiling at the first start, beside the last release's."""
+    """The wait for compiling at the first start, beside the last release's."""
     if not (released := released_environment(bench)):
         yield NO_RELEASE
         return
     ours = _seconds(bench, "adindex.serving.search.warmup", dict(os.environ))
     theirs = _seconds(bench, "adindex.serving.warming", released)
-    yield Figure("Compiling at the first start", ours, "s", VERSION, theirs, at_most=0.5)
+    yield Figure("Compiling at the first start", ours[0], "s", VERSION, theirs[0], at_most=0.5)
+    yield Figure("The CPU for that, on all cores", ours[1], "s", VERSION, theirs[1])
 
 
-def _seconds(bench: Bench, module: str, environment: dict[str, str]) -> float:
+def _seconds(bench: Bench, module: str, environment: dict[str, str]) -> list[float]:
+    """By the wall clock, and of CPU."""
     command = [sys.executable, "-P", "-c", _PROGRAM.format(module=module)]
-    return float(
-        subprocess.check_output(command, env=environment | {"NUMBA_CACHE_DIR": str(bench.new_path())})
-    )
+    output = subprocess.check_output(command, env=environment | {"NUMBA_CACHE_DIR": str(bench.new_path())})
+    return [float(each) for each in output.split()]

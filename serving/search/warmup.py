@@ -7,8 +7,15 @@ import pyarrow as pa
 
 from adindex.core.config.tables import Mapping, TextRules
 from adindex.core.index.index import Index
+from adindex.core.index.precompile import compiling_aside, precompile
 from adindex.core.model.rows import row_schema
 from adindex.serving.protocol.messages import Lookup
+from adindex.serving.search.kernel.ad_objects import make_ads
+from adindex.serving.search.kernel.candidates import read_candidates
+from adindex.serving.search.kernel.json_writer import write_json
+from adindex.serving.search.kernel.plain_query import encode_plain_query
+from adindex.serving.search.kernel.plain_user import encode_plain_user
+from adindex.serving.search.kernel.search import search
 from adindex.serving.search.searcher import Searcher
 
 _LOCK = threading.Lock()
@@ -22,6 +29,15 @@ def warm_up() -> None:
 
 @cache
 def _warm_up() -> None:
+    with compiling_aside(search):  # which takes as long as all the rest
+        searcher = _searcher_with_an_overlay()
+        for function in (encode_plain_query, encode_plain_user, read_candidates, write_json, make_ads):
+            precompile(function)
+    searcher.search(Lookup(query="dress", user={"age": 30}), 0)
+    searcher.search(Lookup(items=["1"]), 0)
+
+
+def _searcher_with_an_overlay() -> Searcher:
     searcher = Searcher(Index.empty(Mapping({}, TextRules(), None)))
     for text in ("silk dress", "dress"):
         rows: dict[str, dict[str, object]] = {
@@ -36,5 +52,4 @@ def _warm_up() -> None:
                 for table, row in rows.items()
             }
         )
-    searcher.search(Lookup(query="dress", user={"age": 30}), 0)
-    searcher.search(Lookup(items=["1"]), 0)
+    return searcher

@@ -93,6 +93,29 @@ def test_a_home_that_cannot_be_written_does_not_stop_a_start(
     assert "Set NUMBA_CACHE_DIR" in capfd.readouterr().err
 
 
+@pytest.mark.parametrize(
+    ("trouble", "hits"),
+    [
+        ("", "1"),
+        ("sys.executable = '/no/such/python'", "0"),
+        ("fcntl.flock(os.open(require_writable_cache(), os.O_RDONLY), fcntl.LOCK_EX)", "0"),
+    ],
+    ids=["by a second process", "with no interpreter to start", "while another worker has one"],
+)
+def test_a_function_is_compiled_aside_or_else_at_its_first_call(
+    tmp_path, result_and_cache_hits, trouble, hits
+):
+    *definition, call = FILES["caller.py"].splitlines(keepends=True)
+    (tmp_path / "defined.py").write_text("".join(definition))
+    (tmp_path / "caller.py").write_text(
+        "import fcntl, os, sys\nfrom adindex.core.index.precompile import *\nfrom defined import call\n"
+        f"{trouble}\nwith compiling_aside(call):\n    pass\n{call}print(os.times().children_user > 0)"
+    )
+    assert result_and_cache_hits() == ["11", hits, str(not trouble)]
+    if not trouble:
+        assert result_and_cache_hits() == ["11", "1", "False"]
+
+
 @compiled
 def bucket_of_campaign(slot):
     return bucket_of(CAMPAIGN_TAG | (slot & 0xFFFF), 1_000)
@@ -118,6 +141,30 @@ def test_bounds_checks_reach_inner_functions(monkeypatch):
         with pytest.raises(IndexError):
             call(values, *places)
     assert values.tolist() == [3, 2, 3]
+
+
+@inner
+def sum_of_slice(values, start, end):
+    if start > 100:
+        raise ValueError("too far")
+    total = 0
+    for value in values[start:end][1:]:
+        total += value
+    return total
+
+
+@inner
+def pass_on(values, start, end):
+    return sum_of_slice(values, start, end)
+
+
+def test_inner_functions_slice_and_raise_as_python_does():
+    call = numba.njit(lambda values, start, end: pass_on(values, start, end), pipeline_class=OuterCompiler)
+    values = 10 ** np.arange(4)
+    for start, end in np.ndindex(7, 7):
+        assert call(values, start, end) == values[start:end][1:].sum()
+    with pytest.raises(ValueError, match="too far"):
+        call(values, 101, 0)
 
 
 def test_threads_that_import_at_once_use_one_cache_folder():

@@ -12,11 +12,12 @@ import gc
 from typing import Any, ClassVar
 
 import llvmlite.binding as llvm
-from numba.core import cgutils, typed_passes, types, untyped_passes
+from numba.core import typed_passes, untyped_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler, Flags
 from numba.core.compiler_machinery import register_pass
-from numba.core.lowering import Lower
+
+from adindex.core.index.lowering import ShortLowering
 
 _UNNEEDED_PASSES = (
     untyped_passes.WithLifting,
@@ -84,60 +85,10 @@ def _callees_first(library: Any, found: dict[Any, None]) -> dict[Any, None]:
     return found
 
 
-class _Lower(Lower):  # type: ignore[misc]
-    """Writes less for LLVM to read: two instructions to reach an array's element, and not thirty."""
-
-    def lower_getitem(self, result_type: Any, expression: Any, array: Any, index: Any, signature: Any) -> Any:
-        if not _is_element(signature):
-            return super().lower_getitem(result_type, expression, array, index, signature)
-        element = signature.args[0].dtype
-        value = self.context.unpack_value(self.builder, element, self._address_of(array, index))
-        return self.context.cast(self.builder, value, element, result_type)
-
-    def lower_setitem(self, array: Any, index: Any, source: Any, signature: Any) -> Any:
-        if not _is_element(signature):
-            return super().lower_setitem(array, index, source, signature)
-        element = signature.args[0].dtype
-        value = self._cast_var(source, element)
-        return self.context.pack_value(self.builder, element, value, self._address_of(array, index))
-
-    def lower_binop(self, result_type: Any, expression: Any, operator: Any) -> Any:
-        signature = self.fndesc.calltypes[expression]
-        if not all(isinstance(each, types.Number) for each in signature.args):
-            return super().lower_binop(result_type, expression, operator)
-        # Numba would work the signature out again, up to four times.
-        operands = list(map(self._cast_var, (expression.lhs, expression.rhs), signature.args))
-        result = self.context.get_function(operator, signature)(self.builder, operands)
-        return self.context.cast(self.builder, result, signature.return_type, result_type)
-
-    def post_lower(self) -> None:
-        super().post_lower()
-        # Numba tells LLVM that integers never overflow. A hash does, and would then be undefined.
-        for block in self.function.blocks:
-            for instruction in block.instructions:
-                if "nsw" in instruction.flags:
-                    instruction.flags.remove("nsw")
-
-    def _address_of(self, array: Any, index: Any) -> Any:
-        model, value = self.context.data_model_manager[self.typeof(array.name)], self.loadvar(array.name)
-        place = self._cast_var(index, types.intp)
-        if self.context.enable_boundscheck:
-            cgutils.do_boundscheck(
-                self.context, self.builder, place, model.get(self.builder, value, "nitems"), 0
-            )
-        return self.builder.gep(model.get(self.builder, value, "data"), [place], inbounds=True)
-
-
-def _is_element(signature: Any) -> bool:
-    array, index = signature.args[:2]
-    is_flat = isinstance(array, types.Array) and (array.ndim, array.layout) == (1, "C") and array.aligned
-    return bool(is_flat and isinstance(index, types.Integer))
-
-
 @register_pass(mutates_CFG=True, analysis_only=False)
 class _Lowering(typed_passes.BaseNativeLowering):  # type: ignore[misc]
     _name = "adindex_lowering"
-    lowering_class = _Lower
+    lowering_class = ShortLowering
 
 
 class _Flags(Flags):  # type: ignore[misc]

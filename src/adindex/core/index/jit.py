@@ -33,7 +33,7 @@ _settings_lock = threading.Lock()
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Compiled code depends on these, most of them through the type of `Arrays`, whether or not it imports them.
-_COMMON_FILES = ("arrays.py", "layout.py", "working_memory.py", "compiler.py")
+_COMMON_FILES = ("arrays.py", "layout.py", "working_memory.py", "compiler.py", "lowering.py")
 _CACHE_LINE = 64
 
 
@@ -115,6 +115,12 @@ class _OptionalCache(FunctionCache):  # type: ignore[misc]
             with suppress(OSError):
                 self.flush()
             return None
+
+    def holds(self, sig: Any, target_context: Any) -> bool:
+        try:
+            return self._index_key(sig, target_context.codegen()) in self._cache_file._load_index()
+        except Exception:
+            return False
 
     def save_overload(self, sig: Any, data: Any) -> None:
         try:
