@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from adindex.core.config.tables import Mapping, TextRules
 from adindex.core.index.index import Index
-from adindex.core.index.precompile import compiling_aside, precompile
+from adindex.core.index.precompile import precompile, precompile_beside
 from adindex.core.model.rows import row_schema
 from adindex.serving.protocol.messages import Lookup
 from adindex.serving.search.kernel.ad_objects import make_ads
@@ -29,15 +29,15 @@ def warm_up() -> None:
 
 @cache
 def _warm_up() -> None:
-    with compiling_aside(search):  # which takes as long as all the rest
-        searcher = _searcher_with_an_overlay()
-        for function in (encode_plain_query, encode_plain_user, read_candidates, write_json, make_ads):
-            precompile(function)
+    precompile_beside(search, _compile_all_but_search)  # The two take about as long.
+    searcher = _compile_all_but_search()
     searcher.search(Lookup(query="dress", user={"age": 30}), 0)
     searcher.search(Lookup(items=["1"]), 0)
 
 
-def _searcher_with_an_overlay() -> Searcher:
+def _compile_all_but_search() -> Searcher:
+    for function in (encode_plain_query, encode_plain_user, read_candidates, write_json, make_ads):
+        precompile(function)
     searcher = Searcher(Index.empty(Mapping({}, TextRules(), None)))
     for text in ("silk dress", "dress"):
         rows: dict[str, dict[str, object]] = {

@@ -102,14 +102,15 @@ def test_a_home_that_cannot_be_written_does_not_stop_a_start(
     ],
     ids=["by a second process", "with no interpreter to start", "while another worker has one"],
 )
-def test_a_function_is_compiled_aside_or_else_at_its_first_call(
+def test_other_work_is_compiled_meanwhile_or_else_at_its_first_call(
     tmp_path, result_and_cache_hits, trouble, hits
 ):
     *definition, call = FILES["caller.py"].splitlines(keepends=True)
-    (tmp_path / "defined.py").write_text("".join(definition))
+    others = "@compiled\ndef own(number):\n    return 0\ndef work():\n    call(1)\n"
+    (tmp_path / "defined.py").write_text("".join(definition) + others)
     (tmp_path / "caller.py").write_text(
-        "import fcntl, os, sys\nfrom adindex.core.index.precompile import *\nfrom defined import call\n"
-        f"{trouble}\nwith compiling_aside(call):\n    pass\n{call}print(os.times().children_user > 0)"
+        "import fcntl, os, sys\nfrom adindex.core.index.precompile import *\nfrom defined import *\n"
+        f"{trouble}\nprecompile_beside(own, work)\n{call}print(os.times().children_user > 0)"
     )
     assert result_and_cache_hits() == ["11", hits, str(not trouble)]
     if not trouble:

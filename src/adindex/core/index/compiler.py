@@ -17,7 +17,7 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler, Flags
 from numba.core.compiler_machinery import register_pass
 
-from adindex.core.index.lowering import ShortLowering
+from adindex.core.index.lowering import ShortLowering, signature_of_simple_call
 
 _UNNEEDED_PASSES = (
     untyped_passes.WithLifting,
@@ -129,7 +129,8 @@ class _Typing:
         return self._once(resolve, value, index) if type(index) in (int, str) else resolve(value, index)
 
     def _signature_of(self, function: Any, *arguments: Any) -> Any:
-        return self._context.resolve_function_type(function, arguments, {})
+        simple = signature_of_simple_call(self._context, function, arguments)
+        return simple or self._context.resolve_function_type(function, arguments, {})
 
     def _once(self, resolve: Any, *arguments: Any) -> Any:
         if (key := (resolve.__name__, *arguments)) not in self._resolved:

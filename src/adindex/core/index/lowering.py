@@ -1,11 +1,24 @@
 """Writes less for LLVM to read than Numba does: two instructions to reach an element, and not thirty."""
 
+import operator
 from typing import Any
 
 from numba.core import cgutils, types
 from numba.core.lowering import Lower
+from numba.cpython.builtins import do_minmax
 
 from adindex.core.index.arrays import array_at
+
+_BEATS = {min: operator.lt, max: operator.gt}
+
+
+def signature_of_simple_call(typing: Any, function: Any, arguments: Any) -> Any:
+    """Of `int`, `min` or `max` on numbers, each of which Numba would compile as a function. Else None."""
+    key, kinds = getattr(function, "typing_key", None), tuple(map(types.unliteral, arguments))
+    if key not in (int, *_BEATS) or not all(isinstance(kind, types.Integer | types.Float) for kind in kinds):
+        return None
+    result = typing.unify_types(*kinds)
+    return (types.intp if key is int and isinstance(result, types.Float) else result)(*kinds)
 
 
 class ShortLowering(Lower):  # type: ignore[misc]
@@ -54,6 +67,11 @@ class ShortLowering(Lower):  # type: ignore[misc]
                     instruction.flags.remove("nsw")
 
     def _lower_call_normal(self, kind: Any, expression: Any, signature: Any) -> Any:
+        if signature_of_simple_call(self.context.typing_context, kind, signature.args):
+            values = list(map(self._cast_var, expression.args, signature.args))
+            if kind.typing_key is int:
+                return self.context.cast(self.builder, values[0], signature.args[0], signature.return_type)
+            return do_minmax(self.context, self.builder, signature.args, values, _BEATS[kind.typing_key])
         if not isinstance(kind, types.Dispatcher) or isinstance(signature.return_type, types.Optional):
             return super()._lower_call_normal(kind, expression, signature)
         context, builder, callee = self.context, self.builder, kind.dispatcher.overloads[signature.args]

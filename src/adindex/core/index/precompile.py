@@ -4,8 +4,8 @@ import fcntl
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,14 @@ import numba
 from adindex.core.errors import InputError
 from adindex.core.index.jit import require_writable_cache
 
-_PROGRAM = "from {module} import {name}; from {own} import precompile; precompile({name})"
+# Its input ends only when its parent does.
+_PROGRAM = """
+import os, threading
+threading.Thread(target=lambda: os.read(0, 1) or os._exit(1), daemon=True).start()
+from {module} import {name}
+{name}()
+os._exit(0)
+"""
 
 
 def precompile(function: Any) -> None:
@@ -22,37 +29,34 @@ def precompile(function: Any) -> None:
     function.compile(_signature_of(function))
 
 
-@contextmanager
-def compiling_aside(function: Callable[..., Any]) -> Iterator[None]:
-    """Has such a function put in the cache meanwhile. If that fails, its first call compiles it as usual."""
+def precompile_beside(function: Any, other_work: Callable[[], object]) -> None:
+    """The same, while a second process does other work that fills the cache. Nothing depends on that one."""
     with ExitStack() as cleanup:
         process = None
         # A program that embeds Python may give its own path as the interpreter's.
         if Path(sys.executable).name.startswith("python") and not _is_cached(function):
             with suppress(InputError, OSError):
-                process = _start(function, cleanup)
-        yield
+                process = _start(other_work, cleanup)
+        precompile(function)
         if process:
             process.wait()
 
 
-def _start(function: Callable[..., Any], cleanup: ExitStack) -> subprocess.Popen[bytes]:
+def _start(work: Callable[[], object], cleanup: ExitStack) -> subprocess.Popen[bytes]:
     folder = require_writable_cache()
     # Workers start together, and one such process is enough for them all.
     cleanup.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
     fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    program = _PROGRAM.format(module=function.__module__, name=function.__name__, own=__name__)
+    program = _PROGRAM.format(module=work.__module__, name=work.__name__)
     environment = os.environ | {"NUMBA_CACHE_DIR": str(folder), "PYTHONPATH": os.pathsep.join(sys.path)}
-    silent: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-    process = cleanup.enter_context(
-        subprocess.Popen([sys.executable, "-P", "-c", program], env=environment, **silent)
+    command = [sys.executable, "-P", "-c", program]
+    return cleanup.enter_context(
+        subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, env=environment)
     )
-    cleanup.callback(process.kill)
-    return process
 
 
 def _signature_of(function: Any) -> tuple[Any, ...]:
-    return (numba.int64,) * function.py_func.__code__.co_argcount
+    return tuple(numba.int64 for _ in range(function.py_func.__code__.co_argcount))
 
 
 def _is_cached(function: Any) -> bool:
