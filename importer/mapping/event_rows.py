@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import astuple
 
 from adindex.core.model.events import NO_ROW, Event, events_at
 from adindex.core.model.rows import change_schema, row_schema
@@ -106,23 +107,21 @@ class EventRowMapper:
         if tool == "debezium-key" or not id_keys or any(len(keys) > 1 for keys in spellings):
             return None
         id_of = getter_of(*map(names.index, id_keys))
-        rows: list[Any] = []
+        values: list[Any] = []
         roles: list[Role] = ["upsert"] * len(own)
         try:
             decode, decode_id = decoder_of(names, names), decoder_of(names, id_keys)
             for event in own:
                 if (row := decode(event.after)) is None:
-                    row, roles[len(rows)] = decode(event.before), "delete"
+                    row, roles[len(values) // len(names)] = decode(event.before), "delete"
+                    if row is None:
+                        return None
                 elif (old := decode_id(event.before)) and id_of(old) not in (id_of(row), ABSENT):
                     return None
-                rows.append(row)
+                values += astuple(row)
         except UNDECODABLE:
             return None
-        if not all(rows):
-            return None
-        return _Images(
-            {name: list(map(getter_of(at), rows)) for at, name in enumerate(names)}, numbers, roles
-        )
+        return _Images({name: values[at :: len(names)] for at, name in enumerate(names)}, numbers, roles)
 
     def _images(self, events: Sequence[Event], numbers: list[int], tool: Tool) -> _Images:
         afters, broken = _decode([events[number].after for number in numbers])

@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
+from itertools import groupby
+from operator import attrgetter
 
 import msgspec
 
@@ -13,7 +15,7 @@ from adindex.core.config.settings import Config
 from adindex.core.config.tables import Block, MappedBlock
 from adindex.core.deployment import Deployment
 from adindex.core.errors import AdindexError, UnavailableError
-from adindex.core.model.events import MODEL_ROWS, NO_ROW, Event, Gap, Reject, events_at, places_by_source
+from adindex.core.model.events import MODEL_ROWS, NO_ROW, Event, Gap, Reject
 from adindex.core.store.manifest import Manifest
 from adindex.importer.mapping.event_mapper import Mapper
 from adindex.importer.mapping.names import reads, source_names
@@ -54,8 +56,8 @@ class Rules:
     def keeps_whole(self, events: Sequence[Event]) -> bool:
         """If so, `narrow` would keep each event as it is."""
         return all(
-            self.keeps(database, table) and self.columns.are_all_needed(events_at(events, places))
-            for (database, table, _), places in places_by_source(events).items()
+            self.keeps(*source) and self.columns.are_all_needed(list(run))
+            for source, run in groupby(events, attrgetter("database", "table"))
         )
 
     def judge_alterations(self, message: Message) -> None:

@@ -34,6 +34,8 @@ class Restamped:
     """Of the rows that a batch touches, as it leaves them."""
     read_at: int
     """The log position at which their earlier stamps were read."""
+    repeats: int = 0
+    """How many events have any."""
 
 
 class Deduplicator:
@@ -56,15 +58,16 @@ class Deduplicator:
             stamp = decode_stamp(stamps.get(key, NO_STAMP))
             stamp.extend_back(earlier)
             stamps[key] = encode_stamp(stamp).decode()
-        for event in events:
-            if event.repeats and event.dialect != MAPPED:
+        for event in (marked := [event for event in events if event.repeats]):
+            if event.dialect != MAPPED:
                 event.repeats = ()
         for change in changes:
             stamp = decode_stamp(stamps.get(change.key, NO_STAMP))
             if not stamp.take(change):
-                events[change.event].repeats += (change.key,)
+                marked.append(event := events[change.event])
+                event.repeats += (change.key,)
             stamps[change.key] = encode_stamp(stamp).decode()
-        return Restamped(stamps, recent.until)
+        return Restamped(stamps, recent.until, len({id(event) for event in marked if event.repeats}))
 
     def _stamps_in_increments(
         self, builder: BatchBuilder, changes: list[Change], until: int

@@ -4,7 +4,6 @@ import logging
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from operator import attrgetter
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -110,13 +109,13 @@ class ViewWriter:
         builder.counts["superseded"] = count_superseded(builder, restamped.stamps)
         batch = None
         if events or builder.gaps:
-            changes = applicable(builder.changes, events)
+            changes = applicable(builder.changes, events if restamped.repeats else ())
             fingerprint = builder.rules.mapper.fingerprint
             batch = encode_batch(events, changes, fingerprint, builder.gaps, progress.cursors)
         counts = {
             **builder.counts,
             "changes": len(events),
-            "repeats": sum(map(bool, map(attrgetter("repeats"), events))),
+            "repeats": restamped.repeats,
             "rejects": len(builder.rejects),
             "notes": len(builder.notes),
             "gaps": len(builder.gaps),

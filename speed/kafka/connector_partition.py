@@ -19,6 +19,8 @@ from adindex.speed.kafka.cluster import Partition
 from adindex.speed.view.tally import Tally
 
 _TOMBSTONES = (None, b"null", b'{"schema":null,"payload":null}')
+_RECORDS_IN_CACHE = 256
+"""So many stay in the processor's cache through all the passes over them."""
 _HEARTBEAT_TABLES = ("heartbeat", "heartbeats")
 # A binlog cuts times to whole seconds, so a shorter delay tells nothing.
 _LEAST_DELAY = 2 * SECOND
@@ -43,6 +45,19 @@ class ConnectorPartition:
         if self._format != "debezium" or self._avro:
             self._take_each(builder, records, now)
             return
+        for start in range(0, len(records), _RECORDS_IN_CACHE):
+            self._take_debeziums(builder, records[start : start + _RECORDS_IN_CACHE], now)
+
+    def source_watermark(self, kafka_watermark: int) -> int:
+        """How far the connector had read at a time up to which this partition has been taken.
+
+        After a late change it is no further than that change, whatever its heartbeats say, until it sends
+        a timely one or has long had nothing more to send.
+        """
+        in_backlog = kafka_watermark < self._in_backlog_until
+        return min(self._reached, kafka_watermark) if in_backlog else kafka_watermark
+
+    def _take_debeziums(self, builder: BatchBuilder, records: Sequence[Any], now: int) -> None:
         events = read_row_changes(
             [record.value for record in records],
             lambda database, table: builder.rules.keeps(database, table) and not _is_heartbeat_table(table),
@@ -53,15 +68,6 @@ class ConnectorPartition:
             own = records[end : (end := end + len(changes))]
             if not (are_read and self._take_at_once(builder, own, changes, now)):
                 self._take_each(builder, own, now)
-
-    def source_watermark(self, kafka_watermark: int) -> int:
-        """How far the connector had read at a time up to which this partition has been taken.
-
-        After a late change it is no further than that change, whatever its heartbeats say, until it sends
-        a timely one or has long had nothing more to send.
-        """
-        in_backlog = kafka_watermark < self._in_backlog_until
-        return min(self._reached, kafka_watermark) if in_backlog else kafka_watermark
 
     def _take_at_once(
         self, builder: BatchBuilder, records: Sequence[Any], events: list[Event], now: int

@@ -112,7 +112,10 @@ def map_events(events: Sequence[Event], mapper: Mapper) -> Changes:
 
 
 def applicable(changes: Changes, events: Sequence[Event]) -> Changes:
-    """Leaves out sure repeats, and rows with no readable id unless they stop an owner."""
+    """Leaves out sure repeats, and rows with no readable id unless they stop an owner.
+
+    The events are needed only if any has repeats.
+    """
     has_repeats = any(map(attrgetter("repeats"), events))
     kept = {}
     for table, rows in changes.items():

@@ -75,18 +75,15 @@ def reach_cutoff(table: str, changes: pa.Table, cutoffs: list[Cutoff]) -> NDArra
 
 def all_reach(changes: pa.Table, cutoffs: list[Cutoff]) -> bool:
     """If so, `reach_cutoff` is true of each change. That is nearly always so, and quick to tell."""
-    return all(
-        _all_follow(changes, cutoff.position)
-        if cutoff.position
-        else _span(changes["changed_at"])[0] >= cutoff.time
-        for cutoff in cutoffs
-        if cutoff.time is not None
-    )
+    return all(cutoff.time is None or _all_pass(changes, cutoff.time, cutoff.position) for cutoff in cutoffs)
 
 
-def _all_follow(changes: pa.Table, position: Position) -> bool:
-    is_same_server = _span(changes["server_id"]) == (position.server_id, position.server_id)
-    return is_same_server and _span(changes["binlog_offset"])[0] >= position.offset
+def _all_pass(changes: pa.Table, time: int, position: Position | None) -> bool:
+    if position:
+        least, greatest = _span(changes["server_id"])
+        if least <= position.server_id <= greatest:
+            return least == greatest and _span(changes["binlog_offset"])[0] >= position.offset
+    return _span(changes["changed_at"])[0] >= time
 
 
 def _span(numbers: pa.ChunkedArray) -> tuple[float, float]:
