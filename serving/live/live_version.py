@@ -23,6 +23,7 @@ from adindex.importer.mapping.event_mapper import Mapper
 from adindex.serving.explain import examine
 from adindex.serving.explain.ad_states import AdStates
 from adindex.serving.live.journal import Journal
+from adindex.serving.live.unread_rows import UnreadRows
 from adindex.serving.protocol.ad_states import AdPage, AdReport, AdSelection
 from adindex.serving.protocol.answer_size import within_bound
 from adindex.serving.protocol.messages import Answer, EncodedAnswer, Explanation, Lookup, Question
@@ -98,6 +99,9 @@ class LiveVersion:
             if delta := {table: rows.delta for table, rows in stored.items() if len(rows.delta)}:
                 self._shards.overlay(self._shards.prepare(delta, partial(self.rows.present, "scores")))
             self._unpin = held.pop_all().close
+
+    def all_arrays(self) -> list[object]:
+        return self._shards.all_arrays()
 
     def release(self) -> None:
         self.journal.close()
@@ -210,7 +214,7 @@ class LiveVersion:
         store = self._deployment.store
         with ExitStack() as held:
             held.enter_context(store.pin(later))
-            rows, whole = ChangedRows(rows_of(store, later, self._shard)), self._open_whole(store, later)
+            rows, whole = ChangedRows(UnreadRows(store, later, self._shard)), self._open_whole(store, later)
             journal = self.journal.successor(later)
             with self._advancing, ExitStack() as on_failure:
                 on_failure.callback(journal.discard)

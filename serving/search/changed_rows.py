@@ -1,6 +1,6 @@
 """The rows that have changed since a version, and the way to any row's present state."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 
@@ -14,7 +14,7 @@ class ChangedRows:
     """Immutable, so that a slow reader keeps one state while the follower moves on."""
 
     def __init__(
-        self, stored: dict[str, TableRows], layers: dict[str, tuple[pa.Table, ...]] | None = None
+        self, stored: Mapping[str, TableRows], layers: dict[str, tuple[pa.Table, ...]] | None = None
     ) -> None:
         self._stored = stored
         self._layers = layers or {}

@@ -30,6 +30,11 @@ class ShardSet:
         """Those that hold the last search's hits."""
         self.ads_of_hits = self._first.answers.to_objects
 
+    def all_arrays(self) -> list[object]:
+        return [
+            each.index.arrays[name] for each in self._searchers.values() for name in each.index.arrays.used
+        ]
+
     def search(self, lookup: Lookup, at: int) -> list[Ad]:
         return self.ads_of_hits(self._first.find_hits(lookup, at, self._nanoseconds))
 
