@@ -18,6 +18,7 @@ from adindex.core.deployment import Deployment
 from adindex.core.errors import AdindexError, RefusedError, UnavailableError
 from adindex.core.liveness import give_signs_of_life
 from adindex.core.logs import set_up_logs, without_secrets
+from adindex.core.priority import lower_priority
 
 log = logging.getLogger("adindex.batch.jobs.runner")
 
@@ -70,6 +71,7 @@ def run_job(deployment: Deployment, job_id: str) -> None:
 
 
 if __name__ == "__main__":
+    lower_priority()
     set_up_logs("jobs")
     try:
         config = msgspec.msgpack.decode(sys.stdin.buffer.read(), type=Config)

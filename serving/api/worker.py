@@ -10,6 +10,7 @@ from functools import partial
 
 import uvloop
 
+from adindex.core.allocator import reuse_memory_up_to
 from adindex.core.deployment import Deployment
 from adindex.serving.api.ad_routes import add_ad_routes
 from adindex.serving.api.change_routes import add_change_routes
@@ -50,6 +51,7 @@ def run_worker(
 ) -> None:
     """Returns after SIGINT or SIGTERM, or once `stop` is set, when the requests under way are answered."""
     sys.setswitchinterval(_SWITCH_SECONDS)
+    reuse_memory_up_to(1 << 20)  # Else a version's working memory is cleared in full as it loads.
     follower = Follower(deployment, shard, _FEED_PATIENCE_SECONDS)
     context = ApiContext(deployment, follower, counters)
     direct = lookup_endpoints(context.lookups.answer_one, context.lookups.answer_many, Answer)

@@ -10,6 +10,7 @@ from adindex.core.deployment import Deployment
 from adindex.core.deployment.identity import StoreReplacedError
 from adindex.core.errors import AdindexError, DamagedError, UnavailableError
 from adindex.core.liveness import WatchedLoop
+from adindex.core.priority import pausing_often
 from adindex.core.store.manifest import Cursors
 from adindex.serving.live.journal import Journals
 from adindex.serving.live.live_version import LiveVersion
@@ -277,7 +278,11 @@ class Follower:
                 live = self._loader.load_current(view, while_serving=self._served is not None)
             self._next = LogTailer(live, view, self._wake)
         if self._next and self._next.live.caught_up and not self._awaits_feeds(self._next.live):
+            arrays = self._served.live.all_arrays() if self._served else []
             self._hand_over(self._next, view)
+            with pausing_often():  # Unmapping them all at once would hold lookups up.
+                while arrays:
+                    arrays.pop()
         elif self._next and not self._served and self._next.problem:
             raise UnavailableError(self._next.problem)
         elif self._next and self._next.live.awaits_refill:

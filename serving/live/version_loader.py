@@ -4,7 +4,7 @@ import logging
 import shutil
 import tempfile
 import weakref
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,7 @@ from adindex.batch.migrate import migrate_version, rewrite_version
 from adindex.batch.state.outdated import is_outdated
 from adindex.core.deployment import Deployment
 from adindex.core.errors import AdindexError, DamagedError, UnavailableError
+from adindex.core.priority import pausing_often
 from adindex.core.store.manifest import Manifest, StoredFile
 from adindex.importer.mapping.event_mapper import Mapper
 from adindex.serving.live.journal import Journal, Journals
@@ -23,9 +24,6 @@ from adindex.speed.view.interface import MarkLostError, View
 from adindex.speed.view.recovery import ensure_view
 
 log = logging.getLogger(__name__)
-
-# When every core is busy, a lookup would otherwise wait until the scheduler interrupts a checksum.
-_PAUSE_SECONDS = 0.0003
 
 if TYPE_CHECKING:  # Only a configuration with [click_model] loads it.
     from adindex.serving.rerank.click_ranking import ClickRanking
@@ -53,8 +51,9 @@ class VersionLoader:
         self._mapper: Mapper | None = None
 
     def load_current(self, view: View, *, while_serving: bool) -> LiveVersion:
-        ensure_view(self._deployment, view)
-        manifest = self._store.manifest(self._store.current_version() or 0)
+        with _sparing_lookups(while_serving):
+            ensure_view(self._deployment, view)
+            manifest = self._store.manifest(self._store.current_version() or 0)
         if self._shard is not None and self._shard >= manifest.mapping.shards:
             raise UnavailableError(
                 f"Version {manifest.version} has {manifest.mapping.shards} shard(s), counted from 0, "
@@ -104,11 +103,13 @@ class VersionLoader:
 
     def move_on(self, live: LiveVersion, version: int, view: View) -> bool:
         """Takes a live version to one that only adds to its delta, once it can. False if it never will."""
-        manifest = self._store.manifest(version)
+        with pausing_often():
+            manifest = self._store.manifest(version)
         if not live.shares_base_with(manifest):
             return False
         with self._store.pin(manifest):
-            self._verify(manifest, while_serving=True)
+            with pausing_often():
+                self._verify(manifest, while_serving=True)
             try:
                 live.move_to(manifest, view)
             except MarkLostError:
@@ -142,7 +143,7 @@ class VersionLoader:
 
     def _load_with(self, journal: Journal, manifest: Manifest, while_serving: bool) -> LiveVersion:
         try:
-            with self._store.pin(manifest):
+            with self._store.pin(manifest), _sparing_lookups(while_serving):
                 self._verify(manifest, while_serving)
                 warm_up()
                 if self._mapper is None or self._mapper.mapping != manifest.mapping:
@@ -172,10 +173,14 @@ class VersionLoader:
         ]
         if while_serving:
             for file in unverified:  # in turn, which leaves the other cores to lookups
-                self._store.verify(file, _PAUSE_SECONDS)
+                self._store.verify(file)
         else:
             self._store.verify_all(unverified)
         self._verified = files
+
+
+def _sparing_lookups(while_serving: bool) -> AbstractContextManager[None]:
+    return pausing_often() if while_serving else nullcontext()
 
 
 def _is_undone(served: Manifest, current: Manifest) -> bool:

@@ -11,6 +11,8 @@ from tests.support.shops import keyword
 def command(shop, monkeypatch, capsys):
     """Runs `adindex ...` on the shop, and gives its exit status and all that it printed."""
 
+    monkeypatch.setattr("os.nice", lambda _: 0)  # It could not be undone.
+
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["adindex", *arguments, "--config", str(shop.file)])
         with pytest.raises(SystemExit) as exited:

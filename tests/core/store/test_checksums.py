@@ -8,8 +8,7 @@ from adindex.core.store.manifest import StoredFile
 
 
 @pytest.mark.parametrize("size", [0, 1, 1 << 18, (3 << 18) + 1])
-@pytest.mark.parametrize("pause", [0, 1e-6])
-def test_a_file_is_described_by_all_its_bytes(tmp_path, size, pause):
+def test_a_file_is_described_by_all_its_bytes(tmp_path, size):
     content = random.Random(size).randbytes(size)
     (tmp_path / "file").write_bytes(content)
-    assert describe(tmp_path / "file", pause) == StoredFile(hashlib.sha256(content).hexdigest(), size)
+    assert describe(tmp_path / "file") == StoredFile(hashlib.sha256(content).hexdigest(), size)

@@ -6,6 +6,7 @@ import typer
 from adindex.cli.options import ConfigOption, EngineOption, JsonOption
 from adindex.cli.output import print_json, progress_bars
 from adindex.core.config.loading import load_config
+from adindex.core.priority import lower_priority
 
 
 def merge(
@@ -20,6 +21,7 @@ def merge(
 
     Example: adindex merge
     """
+    lower_priority()
     from adindex.batch.merge import merge as merge_changes
     from adindex.cli.version_output import print_published
     from adindex.core.deployment import Deployment

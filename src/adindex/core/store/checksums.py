@@ -3,7 +3,6 @@
 import errno
 import hashlib
 import os
-import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -26,14 +25,11 @@ def file_name(file: StoredFile) -> str:
     return f"files/{file.sha256}"
 
 
-def describe(path: Path, pause: float = 0) -> StoredFile:
-    """`pause` is the seconds to sleep between pieces, in which other threads can have the core."""
+def describe(path: Path) -> StoredFile:
     digest = hashlib.sha256()
     with path.open("rb") as file:
         while piece := file.read(_PIECE_BYTES):
             digest.update(piece)
-            if pause and len(piece) == _PIECE_BYTES:
-                time.sleep(pause)
         return StoredFile(digest.hexdigest(), file.tell())
 
 

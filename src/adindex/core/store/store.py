@@ -129,9 +129,9 @@ class Store:
         """What is wrong with a file where the store keeps it, if anything."""
         return describe_damage(self.address(file), file, lambda: describe(self.path(file)))
 
-    def verify(self, file: StoredFile, pause: float = 0) -> None:
+    def verify(self, file: StoredFile) -> None:
         """Makes sure that `path` gives a sound file, for as long as its version is held or pinned."""
-        if damage := describe_damage(self.address(file), file, lambda: describe(self.path(file), pause)):
+        if damage := describe_damage(self.address(file), file, lambda: describe(self.path(file))):
             raise DamagedError(f"{damage} {HOW_TO_REPAIR}")
 
     def verify_all(self, files: Iterable[StoredFile]) -> None:

@@ -21,9 +21,9 @@ class Cache:
         self._bucket = bucket
         self._local = local
 
-    def fetch(self, file: StoredFile, pause: float = 0) -> StoredFile:
+    def fetch(self, file: StoredFile) -> StoredFile:
         """Makes sure of a sound copy. If the bucket's is not sound either, describes that and keeps none."""
-        if self.has(file, pause):
+        if self.has(file):
             return file
         # Whoever waited here finds the first one's download. The prefix bounds the number of lock files.
         with self._local.lock(f"fetch-{file.sha256[:2]}"), self._local.scratch() as folder:
@@ -34,9 +34,9 @@ class Cache:
                 self.add({folder / "copy": file})
             return found
 
-    def has(self, file: StoredFile, pause: float = 0) -> bool:
+    def has(self, file: StoredFile) -> bool:
         try:
-            return describe(self._local.root / file_name(file), pause) == file
+            return describe(self._local.root / file_name(file)) == file
         except OSError:
             return False
 

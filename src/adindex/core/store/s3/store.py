@@ -58,8 +58,8 @@ class S3Store(Store):
     def damage(self, file: StoredFile) -> str | None:
         return describe_damage(self.address(file), file, lambda: self._bucket.describe(file_name(file)))
 
-    def verify(self, file: StoredFile, pause: float = 0) -> None:
-        if damage := describe_damage(self.address(file), file, lambda: self._cache.fetch(file, pause)):
+    def verify(self, file: StoredFile) -> None:
+        if damage := describe_damage(self.address(file), file, lambda: self._cache.fetch(file)):
             raise DamagedError(f"{damage} {HOW_TO_REPAIR}")
 
     @contextmanager

@@ -1,0 +1,13 @@
+"""Tells glibc which memory to keep for later use. Other C libraries are left as they are."""
+
+import ctypes
+import platform
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def reuse_memory_up_to(size: int) -> None:
+    """A larger block gets fresh pages, which cost nothing until they are touched, and gives them back."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, size)
+        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 4 * size)
