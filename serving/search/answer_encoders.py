@@ -1,12 +1,16 @@
 """The two forms of a search's hits: JSON for HTTP, and objects for Python."""
 
+from typing import Any
+
 import msgspec
 
 from adindex.core.index.arrays import Arrays
+from adindex.core.index.packing import DISPLAY
 from adindex.serving.protocol.answer_size import MAX_ANSWER_BYTES, too_large
 from adindex.serving.protocol.messages import Ad, too_slow
 from adindex.serving.search.kernel.ad_objects import make_ads, prepare_objects
 from adindex.serving.search.kernel.json_writer import write_json
+from adindex.serving.search.kernel.recent_ads import MOST_KEPT, keep_ads, prepare_recent_ads, recall_ads
 
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder().decode
@@ -21,6 +25,8 @@ class AnswerEncoders:
         self._answer = arrays["answer"].data
         self._doubles_used = arrays["request"]["hit_doubles"]
         prepare_objects(arrays)
+        self._kind = arrays["request"]["kind"].data
+        self._recent_ads = prepare_recent_ads(arrays)
 
     def to_json(self, count: int) -> bytes:
         if not count:
@@ -31,8 +37,15 @@ class AnswerEncoders:
     def to_objects(self, count: int) -> list[Ad]:
         if not count:
             return []
+        may_be_kept = self._kind[0] == DISPLAY and count <= MOST_KEPT and not self._arrays.used["fields"]
+        if may_be_kept:
+            copies: list[Any] = [None] * count
+            if recall_ads(self._address, count, id(copies)):
+                return copies
         ads: list[Ad] = _decode(self._write(count, 0))
         make_ads(self._address, count, id(ads))
+        if may_be_kept:
+            keep_ads(self._address, count, id(ads), id(self._recent_ads))
         return ads
 
     def _write(self, count: int, doubles: int) -> memoryview:

@@ -82,14 +82,11 @@ class RequestEncoder:
         if (numbers := _numbers_of(lookup)) != self._numbers:
             _NUMBERS.pack_into(self._request, 0, *[min(number or 0, _LARGEST) for number in numbers])
             self._numbers = numbers
-        kind, auction, has_candidates = (
-            _KINDS[lookup.kind],
-            _AUCTIONS[lookup.auction],
-            lookup.items is not None,
-        )
-        _SETTINGS.pack_into(self._request, _NUMBERS.size, at, kind, auction, has_candidates)
-        may_match_text = not has_candidates and self._arrays.used["item_terms.ends"] > 1
-        if lookup.query and (may_match_text or lookup.min_relevance):
+        kind, auction = _KINDS[lookup.kind], _AUCTIONS[lookup.auction]
+        _SETTINGS.pack_into(self._request, _NUMBERS.size, at, kind, auction, lookup.items is not None)
+        if lookup.query and (
+            lookup.min_relevance or (lookup.items is None and self._arrays.used["item_terms.ends"] > 1)
+        ):
             return strings, self._encode_covering_terms(lookup.query)
         return strings, b""
 

@@ -15,6 +15,7 @@ from adindex.serving.search.kernel.candidates import read_candidates
 from adindex.serving.search.kernel.json_writer import write_json
 from adindex.serving.search.kernel.plain_query import encode_plain_query
 from adindex.serving.search.kernel.plain_user import encode_plain_user
+from adindex.serving.search.kernel.recent_ads import keep_ads, recall_ads
 from adindex.serving.search.kernel.search import search
 from adindex.serving.search.searcher import Searcher
 
@@ -36,7 +37,15 @@ def _warm_up() -> None:
 
 
 def _compile_all_but_search() -> Searcher:
-    for function in (encode_plain_query, encode_plain_user, read_candidates, write_json, make_ads):
+    for function in (
+        encode_plain_query,
+        encode_plain_user,
+        read_candidates,
+        write_json,
+        make_ads,
+        recall_ads,
+        keep_ads,
+    ):
         precompile(function)
     searcher = Searcher(Index.empty(Mapping({}, TextRules(), None)))
     for text in ("silk dress", "dress"):

@@ -30,19 +30,21 @@ from adindex.serving.search.kernel.python_api import (
 # An encoder leaves out a relevance of 1 only if it is the very object that is the default.
 _OBJECTS = (Ad, Ad.__struct_defaults__[0], *MATCH_TYPE_NAMES)
 _AD, _ONE, _MATCH_TYPES = range(3)
-_WORDS_IN_AN_AD = Ad.__basicsize__ // 8
+WORDS_IN_AN_AD = Ad.__basicsize__ // 8
 _MADE_TEXTS = 256
 
 
 def _find_slots() -> tuple[int, ...]:
     """Which word of an ad holds each of its fields, in their order."""
     sample = Ad(*(object() for _ in Ad.__struct_fields__))  # type: ignore[arg-type]
-    words = list((ctypes.c_int64 * _WORDS_IN_AN_AD).from_address(id(sample)))
+    words = list((ctypes.c_int64 * WORDS_IN_AN_AD).from_address(id(sample)))
     return tuple(words.index(id(value)) for value in msgspec.structs.astuple(sample))
 
 
 # Filling them costs far less than a call of `Ad` does. The name is public so that the cache's key has it.
 SLOTS = _find_slots()
+TEXTS = Ad.__struct_fields__.index("match_type")
+PAYLOAD = SLOTS[Ad.__struct_fields__.index("payload")]
 _LATER_SLOTS = SLOTS[Ad.__struct_fields__.index("price_micros") + 1 :]
 
 
@@ -66,10 +68,27 @@ def _text(arrays: Arrays, symbols: Symbols, symbol: int) -> int:
 
 
 @inner
-def _make_ad(arrays: Arrays, hit: Record, payload: int) -> int:
+def new_ad(arrays: Arrays, hit: Record, payload: int) -> int:
+    """It takes over the reference to `payload`. The caller must fill in its first TEXTS fields."""
     shard, existing = shard_of(arrays, hit["shard"]), arrays.python_objects
     ad, made = shard.ads[hit["ad"]], new_instance(existing[_AD])
-    words, relevance = words_at(made, _WORDS_IN_AN_AD), hit["relevance"]
+    words, relevance = words_at(made, WORDS_IN_AN_AD), hit["relevance"]
+    words[SLOTS[7]] = new_reference(existing[_MATCH_TYPES + match_type_of(shard, hit["keyword"])])
+    words[SLOTS[8]] = new_int(hit["bid"])
+    words[SLOTS[9]] = new_float(quality_of(ad))
+    words[SLOTS[10]] = new_float(hit["score"])
+    words[PAYLOAD] = payload
+    words[SLOTS[12]] = new_reference(existing[_ONE]) if relevance == 1 else new_float(relevance)
+    words[SLOTS[13]] = new_int(hit["price"]) if arrays.request[0]["auction"] else new_reference(none())
+    for slot in _LATER_SLOTS:
+        words[slot] = new_reference(none())
+    return made
+
+
+@inner
+def _make_ad(arrays: Arrays, hit: Record, payload: int) -> int:
+    shard, made = shard_of(arrays, hit["shard"]), new_ad(arrays, hit, new_reference(payload))
+    ad, words = shard.ads[hit["ad"]], words_at(made, WORDS_IN_AN_AD)
     words[SLOTS[0]] = _text(arrays, shard.ad_ids, hit["ad"])
     words[SLOTS[1]] = _text(arrays, shard.ad_group_ids, ad["group"])
     words[SLOTS[2]] = _text(arrays, shard.campaign_ids, shard.ad_groups[ad["group"]]["campaign"])
@@ -77,15 +96,6 @@ def _make_ad(arrays: Arrays, hit: Record, payload: int) -> int:
     words[SLOTS[4]] = _text(arrays, shard.item_ids, ad["item"])
     words[SLOTS[5]] = _text(arrays, shard.keyword_ids, hit["keyword"])
     words[SLOTS[6]] = _text(arrays, shard.texts, shard.keywords[hit["keyword"]]["text"])
-    words[SLOTS[7]] = new_reference(existing[_MATCH_TYPES + match_type_of(shard, hit["keyword"])])
-    words[SLOTS[8]] = new_int(hit["bid"])
-    words[SLOTS[9]] = new_float(quality_of(ad))
-    words[SLOTS[10]] = new_float(hit["score"])
-    words[SLOTS[11]] = new_reference(payload)
-    words[SLOTS[12]] = new_reference(existing[_ONE]) if relevance == 1 else new_float(relevance)
-    words[SLOTS[13]] = new_int(hit["price"]) if arrays.request[0]["auction"] else new_reference(none())
-    for slot in _LATER_SLOTS:
-        words[slot] = new_reference(none())
     return made
 
 

@@ -93,7 +93,7 @@ def _length(symbols: Symbols, symbol: int) -> int:
 
 
 @inner
-def _payloads_of(arrays: Arrays, hit: Record) -> tuple[int, int, int, int, int]:
+def payloads_of(arrays: Arrays, hit: Record) -> tuple[int, int, int, int, int]:
     """In the order in which they are laid over each other."""
     ad = arrays.ads[hit["ad"]]
     group = arrays.ad_groups[ad["group"]]
@@ -107,26 +107,32 @@ def _payloads_of(arrays: Arrays, hit: Record) -> tuple[int, int, int, int, int]:
 
 
 @inner
+def sizes_of(shard: Arrays, hit: Record) -> tuple[int, int]:
+    """Of its ids and keyword, and of its payloads."""
+    ad, payloads = shard.ads[hit["ad"]], 0
+    names = (
+        _length(shard.ad_ids, hit["ad"])
+        + _length(shard.ad_group_ids, ad["group"])
+        + _length(shard.campaign_ids, shard.ad_groups[ad["group"]]["campaign"])
+        + _length(shard.advertiser_ids, hit["advertiser"])
+        + _length(shard.item_ids, ad["item"])
+        + _length(shard.keyword_ids, hit["keyword"])
+        + _length(shard.texts, shard.keywords[hit["keyword"]]["text"])
+    )
+    for payload in payloads_of(shard, hit):
+        payloads += _length(shard.texts, payload)
+    return names, payloads
+
+
+@inner
 def _most_bytes(arrays: Arrays, count: int) -> tuple[int, int, int]:
     """For all the ads, and for any one of them. Also the size of their ids and keywords."""
-    total, largest, names = 2, 0, 0
+    total, largest, all_names = 2, 0, 0
     for hit in arrays.hits[:count]:
-        shard = shard_of(arrays, hit["shard"])
-        ad = shard.ads[hit["ad"]]
-        strings = (
-            _length(shard.ad_ids, hit["ad"])
-            + _length(shard.ad_group_ids, ad["group"])
-            + _length(shard.campaign_ids, shard.ad_groups[ad["group"]]["campaign"])
-            + _length(shard.advertiser_ids, hit["advertiser"])
-            + _length(shard.item_ids, ad["item"])
-            + _length(shard.keyword_ids, hit["keyword"])
-            + _length(shard.texts, shard.keywords[hit["keyword"]]["text"])
-        )
-        most = _MOST_BESIDE_STRINGS + _MOST_PER_ESCAPE * strings
-        for payload in _payloads_of(shard, hit):
-            most += _length(shard.texts, payload)
-        total, largest, names = total + most, max(largest, most), names + strings
-    return total, largest, names
+        names, payloads = sizes_of(shard_of(arrays, hit["shard"]), hit)
+        most = _MOST_BESIDE_STRINGS + _MOST_PER_ESCAPE * names + payloads
+        total, largest, all_names = total + most, max(largest, most), all_names + names
+    return total, largest, all_names
 
 
 @inner
@@ -134,7 +140,7 @@ def _put_payloads(arrays: Arrays, size: int, hit: Record, merging: bool) -> int:
     shard = shard_of(arrays, hit["shard"])
     arrays.answer[size] = _OPEN_OBJECT
     size = first = size + 1
-    for payload in _payloads_of(shard, hit):
+    for payload in payloads_of(shard, hit):
         if payload:
             size = put_payload(arrays, size, first, shard.texts, payload, merging)
     arrays.answer[size] = _CLOSE_OBJECT

@@ -5,7 +5,7 @@ from adindex.core.index.arrays import Arrays
 from adindex.core.index.jit import inner
 from adindex.core.index.layout import Bytes
 from adindex.core.index.packing import ANCHOR_TAG, EVERYONE, EXACT, FACT_BITS, NOT_A_NUMBER, PHRASE, TERM
-from adindex.core.index.structures.int_table import find_key
+from adindex.core.index.structures.int_table import find_key, prefetch_key
 from adindex.core.index.structures.sort import sort_distinct, sort_pairs
 from adindex.core.index.write.programs import range_bucket
 from adindex.serving.search.kernel.broad import match_broad
@@ -90,6 +90,8 @@ def read_user(arrays: Arrays, text: Bytes, place: int) -> None:
 def match_anchors(arrays: Arrays) -> None:
     add_match(arrays, EVERYONE)
     count = arrays.user[0] // 2
+    for fact in arrays.user[1 : count + 1]:
+        prefetch_key(arrays, ANCHOR_TAG | fact)
     for place in range(1, count + 1):
         fact, ordinal = arrays.user[place], arrays.user[place + count]
         add_match(arrays, find_key(arrays, ANCHOR_TAG | fact))

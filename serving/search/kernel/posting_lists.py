@@ -6,7 +6,7 @@ words unless another open list has them too.
 
 from adindex.core.index.arrays import Arrays
 from adindex.core.index.jit import inner, prefetch
-from adindex.core.index.packing import CAMPAIGN_TAG, ITEM_TERM_TAG
+from adindex.core.index.packing import CAMPAIGN_TAG, DISPLAY, ITEM_TERM_TAG
 from adindex.core.index.structures.int_table import find_key
 from adindex.core.index.structures.sort import sort_distinct
 from adindex.core.index.structures.sorted_lists import bounds_of
@@ -83,9 +83,10 @@ def open_group_lists(arrays: Arrays, shards: int) -> None:
     """Each step is taken for all the matched keys, so that their lists wait for memory together."""
     request = arrays.request[0]
     keys = arrays.matched[: request["matched"]]
-    # Visits in a row share their waits, but each list's last few may be in vain.
+    # Visits in a row share their waits, but each list's last few may be in vain. Display waits less.
     share = 2 * request["limit"] // max(len(keys) * shards, 1)
-    request["visits_in_a_row"] = min(max(share, _FEWEST_VISITS), _MOST_VISITS)
+    visits = min(max(share, _FEWEST_VISITS), _MOST_VISITS)
+    request["visits_in_a_row"] = (visits + 1) // 2 if request["kind"] == DISPLAY else visits
     for key in keys:
         start, end = stored_list(arrays, key)
         for place in range(start, min(start + _LOOK_AHEAD + 1, end), _POSTINGS_IN_A_LINE):

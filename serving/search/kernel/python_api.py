@@ -153,6 +153,7 @@ _as_double = _function("PyFloat_AsDouble", types.float64, _WORD)
 _from_bytes = _function("PyBytes_FromStringAndSize", _WORD, _WORD, _WORD)
 _from_utf8 = _function("PyUnicode_FromStringAndSize", _WORD, _WORD, _WORD)
 _new_text = _function("PyUnicode_New", _WORD, _WORD, types.uint32)
+_copy_dict = _function("PyDict_Copy", _WORD, _WORD)
 _from_double = _function("PyFloat_FromDouble", _WORD, types.float64)
 _from_integer = _function("PyLong_FromLongLong", _WORD, _WORD)
 
@@ -190,6 +191,11 @@ def new_float(number: float) -> int:
 @inner
 def new_int(number: int) -> int:
     return _made(_from_integer(number))
+
+
+@inner
+def new_dict_like(members: int) -> int:
+    return _made(_copy_dict(members))
 
 
 @inner

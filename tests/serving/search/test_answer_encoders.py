@@ -1,6 +1,7 @@
 """Both forms of an answer say the same, and the JSON is complete."""
 
 import json
+import random
 
 import msgspec
 import pyarrow as pa
@@ -13,7 +14,9 @@ from adindex.core.model.rows import row_schema
 from adindex.core.model.tables import MAX_MICROS, MAX_QUALITY
 from adindex.serving.protocol.messages import Lookup
 from adindex.serving.search.searcher import Searcher
+from tests.support.index_rows import as_tables
 
+TABLES_OF_AN_AD = ("campaigns", "ad_groups", "items", "ads", "scores")
 TEXTS = st.text('a"\\,:{}[]\n上', max_size=4)
 VALUES = st.recursive(
     st.none() | st.integers(-9, 999) | TEXTS,
@@ -81,6 +84,45 @@ def test_the_json_is_what_encoding_the_objects_would_give(payloads, fields, bid,
         "2": (laid_over(payloads[:3]), 1.0, 1.0, float(bid)),
     }
     assert searcher.search_json(lookup, 0) == msgspec.json.encode(ads)
+
+
+def test_an_ad_that_keeps_winning_display_follows_every_change_and_shares_nothing_that_can_change():
+    rng, searcher = random.Random(1), Searcher(Index.empty(Mapping({}, TextRules(), None)))
+    ids = ["one", "two", "thré"]
+
+    def row(table, row_id):
+        value = rng.choice([None, 1, 2, "上", "x" * 2_000, [1], {"a": 1}] if rng.random() < 0.2 else range(9))
+        payload = {"payload": json.dumps({table: value}, ensure_ascii=False, separators=(",", ":"))}
+        return {"id": row_id, "active": True} | {
+            "campaigns": {"advertiser_id": rng.choice(ids), "kind": "display"} | payload,
+            "ad_groups": {"campaign_id": rng.choice(ids), "default_bid_micros": rng.randint(1, 9)} | payload,
+            "items": payload,
+            "ads": {"ad_group_id": rng.choice(ids), "item_id": rng.choice([*ids, None])} | payload,
+            "scores": {"quality": rng.uniform(0.5, 2)},
+        }[table]
+
+    rows = {(table, each): row(table, each) for table in TABLES_OF_AN_AD for each in ids}
+    searcher.overlay(as_tables(**{table: [rows[table, each] for each in ids] for table in TABLES_OF_AN_AD}))
+    copies = 0
+    for _ in range(400):
+        table, row_id = key = rng.choice(list(rows))
+        # One column at a time, since a change of any other would hide that one is overlooked.
+        column, value = rng.choice(list(row(table, row_id).items())[2:])
+        rows[key] |= {column: value}
+        searcher.overlay(as_tables(**{table: [rows[key]]}))
+        earlier = None
+        for fields in (None, None, None, None, ["ads"]):
+            lookup = Lookup(limit=2, fields=fields, auction=rng.choice([None, "second_price"]))
+            ads = searcher.search(lookup, 0)
+            assert msgspec.json.encode(ads) == searcher.search_json(lookup, 0)
+            copies, earlier = copies + (ads[0].advertiser_id is earlier), ads[0].advertiser_id
+            for ad in ads:
+                for value in ad.payload.values():
+                    if isinstance(value, list | dict):
+                        value.clear()
+                ad.payload.clear()
+                ad.ad_id = ad.ticket = "changed"
+    assert copies > 200
 
 
 def test_no_hits_are_an_empty_array():
