@@ -21,7 +21,7 @@ from benchmarks.figures import Figure, Findings
 from benchmarks.marketplace import CENT, MATCH_TYPES, MODIFIERS, NOUNS, WORDS, Marketplace
 from benchmarks.measuring import ROUNDS, in_process, micros_per_lookup, seconds_of
 from benchmarks.sites import start_up_seconds
-from benchmarks.workload import Lookups, with_column
+from benchmarks.workload import Lookups, Workload, with_column
 
 _CLIFF = 10
 ORDINARY = "an ordinary lookup"
@@ -41,16 +41,20 @@ def large_limit(bench: Bench) -> Findings:
         yield Figure(f"{measure}, for each ad", ours / ads, "µs", ORDINARY, usual / usual_ads, at_most=_CLIFF)
 
 
-def long_query(bench: Bench) -> Findings:
-    """A query of 64 popular words."""
-    market, ordinary = Marketplace(seed=4), bench.workload.lookups("search")
+def long_lookups(bench: Bench) -> Lookups:
+    market = Marketplace(seed=4)
 
     def query() -> str:
         drawn = np.column_stack([NOUNS + market.skewed(MODIFIERS, 200), market.skewed(NOUNS, 200)])
         return " ".join(list(dict.fromkeys(WORDS[word] for word in drawn.flat))[:MAX_QUERY_WORDS])
 
-    ours, usual = _beside_ordinary(bench, bench.index, [each | {"query": query()} for each in ordinary[:600]])
-    usual /= statistics.mean(len(lookup["query"].split()) for lookup in ordinary)
+    return [each | {"query": query()} for each in bench.workload.lookups("search")[:600]]
+
+
+def long_query(bench: Bench) -> Findings:
+    """A query of 64 popular words."""
+    ours, usual = _beside_ordinary(bench, bench.index, long_lookups(bench))
+    usual /= statistics.mean(len(lookup["query"].split()) for lookup in bench.workload.lookups("search"))
     measure = f"A query of {MAX_QUERY_WORDS} words"
     yield f"{measure}: {ours:,.0f} µs."
     yield Figure(f"{measure}, for each word", ours / MAX_QUERY_WORDS, "µs", ORDINARY, usual, at_most=_CLIFF)
@@ -114,24 +118,32 @@ def start_up(bench: Bench) -> Findings:
     yield Figure("Start-up", ours, "s", "with a tiny index", tiny, at_most=_CLIFF)
 
 
-def wands(bench: Bench) -> Findings:
-    """The real queries of Wayfair's WANDS, against keywords drawn from their words."""
+def wands_case(bench: Bench) -> tuple[Workload, Lookups] | None:
+    """None if the queries are not at hand."""
     if not _WANDS.exists():
-        yield f"Skipped: WANDS's queries are not at {_WANDS}."
-        return
+        return None
     with _WANDS.open(encoding="utf-8") as lines:
         queries = [row["query"] for row in csv.DictReader(lines, delimiter="\t")]
     tables = {name: bench.workload.table(name) for name in ("keywords", "negative_keywords")}
     redrawn = {
         name: with_column(rows, "text", _drawn_from(queries, len(rows))) for name, rows in tables.items()
     }
-    site, _ = bench.build(bench.workload.variant(bench.new_path(), **redrawn))
     # Each round has every query, for other users.
     lookups = [
         each | {"query": query}
         for each, query in zip(bench.workload.lookups("search"), queries * (ROUNDS + 1), strict=False)
     ]
-    with adindex.open(site.file) as index:
+    return bench.workload.variant(bench.new_path(), **redrawn), lookups
+
+
+def wands(bench: Bench) -> Findings:
+    """The real queries of Wayfair's WANDS, against keywords drawn from their words."""
+    if not (case := wands_case(bench)):
+        yield f"Skipped: WANDS's queries are not at {_WANDS}."
+        return
+    workload, lookups = case
+    queries = [lookup["query"] for lookup in lookups[: len(lookups) // (ROUNDS + 1)]]
+    with adindex.open(bench.build(workload)[0].file) as index:
         ours, usual = _beside_ordinary(bench, index, lookups)
         yield Figure(f"{len(queries)} real queries", ours, "µs", ORDINARY, usual, at_most=_CLIFF)
         each = np.median(

@@ -1,4 +1,4 @@
-"""Ordinary lookups, beside the last release's.
+"""Ordinary and awkward lookups, beside the last release's.
 
 Each side builds the same marketplace with its own code, and answers in a process of its own, which runs
 lookup_timer.py. The release's code comes from this repository's history.
@@ -12,11 +12,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from adindex.serving.protocol.messages import MAX_LIMIT
 from benchmarks.bench import Bench
+from benchmarks.cliffs import long_lookups, wands_case
 from benchmarks.figures import Figure, Findings
-from benchmarks.measuring import Contender, micros_per_lookup
+from benchmarks.measuring import ROUNDS, Contender, micros_per_lookup
 from benchmarks.sites import Site
-from benchmarks.workload import Lookups
+from benchmarks.workload import Lookups, Workload
 
 VERSION, _COMMIT = "0.1.0", "294ddb9"
 NO_RELEASE = f"Skipped: this checkout's history does not have {VERSION}."
@@ -28,12 +30,29 @@ def last_release(bench: Bench) -> Findings:
     if not (released := released_environment(bench)):
         yield NO_RELEASE
         return
-    site = Site.create(bench.new_path(), bench.workload)
+    search, display = bench.workload.lookups("search"), bench.workload.lookups("display")
+    cases = {
+        "a search lookup": search[:9_000],
+        "a display lookup": display[:9_000],
+        "a query of 64 words": long_lookups(bench),
+        "a search with limit 10,000": [each | {"limit": MAX_LIMIT} for each in search[:600]],
+        "a display lookup with limit 10,000": [each | {"limit": MAX_LIMIT} for each in display[:120]],
+    }
+    yield from _compare(bench, released, bench.workload, bench.site, cases)
+    if case := wands_case(bench):
+        workload, lookups = case
+        yield from _compare(bench, released, workload, bench.build(workload)[0], {"a real query": lookups})
+
+
+def _compare(
+    bench: Bench, released: dict[str, str], workload: Workload, own: Site, cases: dict[str, Lookups]
+) -> Findings:
+    site = Site.create(bench.new_path(), workload)
     subprocess.run(site.command("build"), env=released, capture_output=True, check=True)
-    with _timer(bench.site, dict(os.environ)) as ours, _timer(site, released) as theirs:
-        for kind in ("search", "display"):
-            now, before = micros_per_lookup([ours, theirs], bench.workload.lookups(kind), per_round=1_500)
-            yield Figure(f"CPU for a {kind} lookup in process", now, "µs", VERSION, before, at_most=1.1)
+    with _timer(own, dict(os.environ)) as ours, _timer(site, released) as theirs:
+        for name, lookups in cases.items():
+            now, before = micros_per_lookup([ours, theirs], lookups, len(lookups) // (ROUNDS + 1))
+            yield Figure(f"CPU for {name} in process", now, "µs", VERSION, before, at_most=1.1)
 
 
 def released_environment(bench: Bench) -> dict[str, str] | None:
