@@ -2,6 +2,7 @@
 
 import base64
 import re
+from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 from functools import lru_cache
@@ -116,10 +117,14 @@ class ValueReader:
         return Column(pa.array(read, pa.string()), spread_faults(faults, len(read)))
 
     def _read_plainly(self, values: list[Any]) -> pa.Array | None:
-        """In bulk, where every value is already what its column holds."""
-        kinds, family = set(map(type, values)) - {type(None)}, self._type.family
+        """In bulk, where the values are all decimals, or all already what their column holds."""
+        present, family = set(map(type, values)), self._type.family
+        kinds = present - {type(None)}
         if kinds == {type(ABSENT)} and self._source.absent == "null":
             return constant(None, pa.string(), len(values))
+        if present == {Decimal}:
+            with suppress(InputError):
+                return pa.array(list(map(self._read_decimal, map(str, values))), pa.string())
         if self._spelling:
             return None
         if kinds <= {str} and family == "text" and not self._trims and _STAND_INS.keys().isdisjoint(values):
@@ -129,7 +134,7 @@ class ValueReader:
         if kinds == {bool} and family in ("flag", "text"):
             return pa.array(values, pa.bool_()).cast(pa.string())
         if kinds == {int} and family in ("integer", "decimal", "text"):
-            if len(values) < FEW_ROWS and None not in values and 0 <= min(values) <= max(values) < 2**64:
+            if len(values) < FEW_ROWS and present == kinds and 0 <= min(values) <= max(values) < 2**64:
                 return pa.array(list(map(str, values)), pa.string())
             try:
                 return pa.array(values, pa.uint64()).cast(pa.string())

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 UNDECODABLE = (ValueError, ArithmeticError, RecursionError)
+_read_decimal = lru_cache(4_096)(Decimal)
 
 
 @lru_cache(1_024)
@@ -20,7 +21,7 @@ def decoder_of(names: tuple[str, ...], read: tuple[str, ...] = ()) -> Callable[[
     columns = {f"column_{place}": name for place, name in enumerate(names)}
     fields = [(field, Any if name in read else msgspec.Raw, msgspec.UNSET) for field, name in columns.items()]
     row: Any = msgspec.defstruct("Row", fields, rename=columns, forbid_unknown_fields=True, gc=False)
-    return msgspec.json.Decoder(row | None, float_hook=Decimal).decode
+    return msgspec.json.Decoder(row | None, float_hook=_read_decimal).decode
 
 
 @lru_cache(1_024)
