@@ -39,7 +39,7 @@ columns = { active = "status = 'ENABLED'", bid_micros = "bid * 1000000" }
 
 
 def stream(bench: Bench) -> Findings:
-    """The stream's CPU for a connector's event, beside a Faust agent that does nothing."""
+    """The stream's CPU for a connector's event, beside a Faust agent that does nothing and the last release."""
     events = max(bench.options.keywords // 10, 20_000)
     with Stack(bench.new_path()) as stack:
         _make_shop(stack, load.KEYWORDS)
@@ -47,7 +47,16 @@ def stream(bench: Bench) -> Findings:
         load.fill_topic(stack.kafka.address, "backlog", events)
         baseline = [sys.executable, "-m", "benchmarks.stream_baseline", stack.kafka.address, "backlog"]
         plain = float(subprocess.run([*baseline, str(events // 4)], check=True, capture_output=True).stdout)
-        worker, redis = _seconds_per_event(stack, file, events)
+        worker, redis = _seconds_per_event(stack, file, dict(os.environ), events)
+        if released := released_environment(bench):
+            file = _deploy(stack, bench.new_path(), released, "older")
+            load.fill_topic(stack.kafka.address, "older", events)
+            before, redis_before = _seconds_per_event(stack, file, released, events)
+            for name, now, then in (
+                ("", worker, before),
+                (" with Redis's", worker + redis, before + redis_before),
+            ):
+                yield Figure(f"CPU for an event{name}", now * 1e6, "µs", VERSION, then * 1e6, at_most=1)
     for name, seconds in (("from Kafka to Redis", worker), ("with Redis's own", worker + redis)):
         yield Figure(
             f"CPU for an event, {name}", seconds * 1e6, "µs", "plain Faust", 1e6 / plain, times_less=4
@@ -89,10 +98,10 @@ def binlog(bench: Bench) -> Findings:
     yield Figure(f"The wait of a change behind {rows:,} rows", wait, "s", VERSION, wait_before)
 
 
-def _seconds_per_event(stack: Stack, file: Path, events: int) -> tuple[float, float]:
+def _seconds_per_event(stack: Stack, file: Path, code: Environment, events: int) -> tuple[float, float]:
     """Of the stream's CPU, and of Redis's."""
     with (
-        _role("stream", file, dict(os.environ)) as role,
+        _role("stream", file, code) as role,
         closing(open_view(Deployment(load_config(file)))) as view,
     ):
 
