@@ -275,7 +275,8 @@ class Follower:
             self._next = None
         if self._next is None and not self._keeps_up(version, view):
             with self._loop.unwatched():
-                live = self._loader.load_current(view, while_serving=self._served is not None)
+                is_serving = self._served is not None and self._served.live.intact
+                live = self._loader.load_current(view, while_serving=is_serving)
             self._next = LogTailer(live, view, self._wake)
         if self._next and self._next.live.caught_up and not self._awaits_feeds(self._next.live):
             arrays = self._served.live.all_arrays() if self._served else []

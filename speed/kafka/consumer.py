@@ -120,6 +120,9 @@ class _Thread(driver.AIOKafkaConsumerThread):
     async def _deliver(self, offsets: Offsets, fetched: asyncio.Future[Fetch]) -> None:
         try:
             fetch = await self._fetch(offsets)
+        except asyncio.CancelledError:  # Else the agent would wait for ever.
+            self.parent_loop.call_soon_threadsafe(maybe_set_exception, fetched, OffsetsLostError())
+            raise
         except Exception as error:
             self.parent_loop.call_soon_threadsafe(maybe_set_exception, fetched, error)
             return
