@@ -39,7 +39,7 @@ columns = { active = "status = 'ENABLED'", bid_micros = "bid * 1000000" }
 
 
 def stream(bench: Bench) -> Findings:
-    """The stream's CPU for a connector's event, beside a Faust agent that does nothing and the last release."""
+    """The stream's CPU for a connector's event, beside an idle Faust agent and the last release."""
     events = max(bench.options.keywords // 10, 20_000)
     with Stack(bench.new_path()) as stack:
         _make_shop(stack, load.KEYWORDS)
