@@ -2,7 +2,6 @@
 
 import atexit
 import codecs
-import ctypes
 import gc
 import importlib
 import inspect
@@ -22,11 +21,11 @@ from adindex.cli import commands
 from adindex.cli.options import ConfigOption
 from adindex.cli.output import printable
 from adindex.cli.supervisor import end_with_supervisor
+from adindex.core.allocator import reuse_memory_up_to
 from adindex.core.errors import AdindexError
 from adindex.core.logs import without_secrets
 
 _PUBLISHING = ("build", "merge", "rollback")
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def make_app(wanted: str = "") -> typer.Typer:
@@ -75,7 +74,7 @@ def main() -> None:
     command = "".join(sys.argv[1:2])
     _spare_idle_work(command)
     if command in _PUBLISHING:
-        _keep_freed_memory()
+        reuse_memory_up_to(32 << 20, kept=256 << 20)  # Else each large array gets newly cleared pages.
     try:
         make_app(command)(prog_name="adindex")
     except (AdindexError, OSError) as error:
@@ -110,13 +109,6 @@ def _spare_idle_work(command: str) -> None:
     gc.set_threshold(1_000_000 if command in _PUBLISHING else 50_000)
     # As it ends, Python would search all that the libraries have loaded for cycles, for a third of a second.
     atexit.register(gc.freeze)
-
-
-def _keep_freed_memory() -> None:
-    """Left alone, glibc gives each large array back to the system, which must clear it again for the next."""
-    if sys.platform == "linux" and (set_option := getattr(ctypes.CDLL(None), "mallopt", None)):
-        set_option(_M_MMAP_THRESHOLD, 32 << 20)
-        set_option(_M_TRIM_THRESHOLD, 256 << 20)
 
 
 def _allow_many_files() -> None:

@@ -6,8 +6,11 @@ import platform
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
-def reuse_memory_up_to(size: int) -> None:
-    """A larger block gets fresh pages, which cost nothing until they are touched, and gives them back."""
+def reuse_memory_up_to(size: int, kept: int | None = None) -> None:
+    """A larger block gets fresh pages, which cost nothing until they are touched, and gives them back.
+
+    Up to `kept` bytes of freed memory stay with the process, or else four times `size`.
+    """
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, size)
-        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 4 * size)
+        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, kept or 4 * size)
