@@ -87,7 +87,8 @@ def checked(kind: type[T], arguments: object) -> T:
 
 def checked_lookup(arguments: dict[str, Any]) -> Lookup:
     """The same for a search of this process, which checks `items` as it reads them, many times as fast."""
-    if (items := arguments.get("items")) is None or type(items) not in (list, dict):
+    items = arguments.get("items")
+    if type(items) not in (list, dict):
         return checked(Lookup, arguments)
     lookup = checked(Lookup, arguments | {"items": None})
     lookup.items = items
