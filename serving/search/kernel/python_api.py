@@ -165,7 +165,7 @@ def new_bytes(address: int, size: int) -> int:
 
 @inner
 def new_str(address: int, size: int) -> int:
-    """Most text is ASCII, which is copied in half the time that Python's decoder takes."""
+    """Most text is ASCII, which needs no decoding."""
     text, high_bits = bytes_at(address, size), 0
     for byte in text:
         high_bits |= byte >> 7

@@ -1,4 +1,4 @@
-"""Keeps the `Ad` objects of recent display answers, since a copy costs a third of a new one.
+"""Keeps the `Ad` objects of recent display answers, since a copy costs about half of a new one.
 
 With no query to vary them, the same few ads win again and again. A copy takes the ids and the payload, and
 is used only while the ad's records name the same symbols, whose texts never change.
