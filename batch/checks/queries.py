@@ -10,7 +10,7 @@ from adindex.core.deployment import Deployment
 from adindex.core.errors import UnavailableError
 from adindex.core.model.rows import row_schema
 from adindex.core.model.tables import TABLES
-from adindex.core.store.row_files import Rows
+from adindex.core.store.row_files import Rows, cached_rows
 from adindex.importer.database import connect_within, error_message, literal
 
 _SQL_TYPES = {"bool": "BOOLEAN", "int64": "BIGINT", "double": "DOUBLE", "string": "VARCHAR"}
@@ -44,4 +44,8 @@ def live_rows(rows: Rows, table: str) -> str:
 
 def define_tables(connection: duckdb.DuckDBPyConnection, rows: Rows) -> None:
     for table in TABLES:
-        connection.execute(f"CREATE VIEW {table} AS {live_rows(rows, table)}")
+        query = live_rows(rows, table)
+        if len(parts := rows.get(table, [])) == 1 and (cached := cached_rows(parts[0])) is not None:
+            connection.register(f"cached_{table}", cached)
+            query = f"FROM cached_{table} WHERE NOT deleted"
+        connection.execute(f"CREATE VIEW {table} AS {query}")

@@ -16,59 +16,73 @@ from adindex.core.store.row_files import Rows
 from adindex.core.store.table_rows import TableRows
 from adindex.core.times import read_zone, to_datetime
 
-# Each ad with what stands above it. A `*_state` is null for a row that is missing.
+# Each ad group, and each ad, with what stands above it. A `*_state` is null for a row that is missing.
 _PATHS = """
-    CREATE VIEW paths AS
-    SELECT ads.id AS ad_id, ads.item_id, ads.ad_group_id, g.* EXCLUDE (id),
-        state(ads.active, ads.rejected) AS ad_state,
+    CREATE VIEW group_paths AS
+    SELECT g.id AS ad_group_id, g.campaign_id, c.advertiser_id, state(g.active, g.rejected) AS group_state,
+        campaign_state, advertiser_state, kind, g.default_bid_micros, clock,
+        coalesce(g.auto_match, false) AS auto_match,
+        c.ended OR has_passed(g.ends_at, clock) AS ended,
+        c.unstarted OR is_to_come(g.starts_at, clock) AS unstarted
+    FROM ad_groups g LEFT JOIN (
+        SELECT c.id, advertiser_id, kind, clock, state(c.active, c.rejected) AS campaign_state,
+            {advertiser_state} AS advertiser_state,
+            has_passed(ends_at, clock) AS ended, is_to_come(starts_at, clock) AS unstarted
+        FROM campaigns c LEFT JOIN advertisers v ON v.id = c.advertiser_id
+        JOIN clocks ON clocks.zone = coalesce(c.timezone, v.timezone, '')
+    ) c ON c.id = g.campaign_id;
+
+    CREATE VIEW ad_paths AS
+    SELECT ads.id AS ad_id, ads.item_id, ads.ad_group_id, state(ads.active, ads.rejected) AS ad_state,
         if(ads.item_id IS NULL, 'on', state(i.active, i.rejected)) AS item_state
-    FROM ads
-    LEFT JOIN items i ON i.id = ads.item_id
-    LEFT JOIN (
-        SELECT g.id, g.campaign_id, c.advertiser_id, state(g.active, g.rejected) AS group_state,
-            campaign_state, advertiser_state, kind, g.default_bid_micros, clock,
-            coalesce(g.auto_match, false) AS auto_match,
-            c.ended OR has_passed(g.ends_at, clock) AS ended,
-            c.unstarted OR is_to_come(g.starts_at, clock) AS unstarted
-        FROM ad_groups g LEFT JOIN (
-            SELECT c.id, advertiser_id, kind, clock, state(c.active, c.rejected) AS campaign_state,
-                {advertiser_state} AS advertiser_state,
-                has_passed(ends_at, clock) AS ended, is_to_come(starts_at, clock) AS unstarted
-            FROM campaigns c LEFT JOIN advertisers v ON v.id = c.advertiser_id
-            JOIN clocks ON clocks.zone = coalesce(c.timezone, v.timezone, '')
-        ) c ON c.id = g.campaign_id
-    ) g ON g.id = ads.ad_group_id
+    FROM ads LEFT JOIN items i ON i.id = ads.item_id;
+
+    CREATE VIEW paths AS FROM ad_paths LEFT JOIN group_paths USING (ad_group_id)
 """
-_LEVELS = {
-    "ad_state": "the ad",
-    "item_state": "its item",
+_AD_LEVELS = {"ad_state": "the ad", "item_state": "its item"}
+_GROUP_LEVELS = {
     "group_state": "its ad group",
     "campaign_state": "its campaign",
     "advertiser_state": "its advertiser",
 }
-_ALL_ON = " AND ".join(f"{level} = 'on'" for level in _LEVELS)
 _HELD = "ad_id IN (FROM held)"
 
-_OBSTACLES = {
-    "its item is missing": "item_state IS NULL",
-    "its ad group is missing": "group_state IS NULL AND ad_state <> 'rejected'",
+
+def _all_on(levels: dict[str, str]) -> str:
+    return " AND ".join(f"{level} = 'on'" for level in levels)
+
+
+def _stopped(levels: dict[str, str]) -> dict[str, str]:
+    return {
+        f"{noun} is {word}": f"{level} = '{state}'"
+        for word, state in (("rejected", "rejected"), ("paused", "off"))
+        for level, noun in levels.items()
+    }
+
+
+# These are tested once for all the ads of a group.
+_GROUP_OBSTACLES = {
     "its campaign is missing": "campaign_state IS NULL AND group_state <> 'rejected'",
     "its advertiser is missing": "advertiser_state IS NULL AND campaign_state <> 'rejected'",
-    **{f"{noun} is rejected": f"{level} = 'rejected'" for level, noun in _LEVELS.items()},
-    **{f"{noun} is paused": f"{level} = 'off'" for level, noun in _LEVELS.items()},
-    "a hold stops it": _HELD,
+    **_stopped(_GROUP_LEVELS),
     "its campaign or ad group has ended": "ended",
     "its campaign or ad group has not started": "unstarted",
     "its ad group has no active keyword": "kind = 'search' AND NOT auto_match AND uses_default IS NULL",
-    "it is matched automatically and has no item": "kind = 'search' AND auto_match AND item_id IS NULL",
     "it has no bid above zero": """CASE
         WHEN kind = 'display' OR auto_match THEN coalesce(default_bid_micros, 0) <= 0
         WHEN kind = 'any' THEN coalesce(greatest(best_bid, default_bid_micros), 0) <= 0
         WHEN kind = 'search' THEN uses_default IS NOT NULL
             AND coalesce(greatest(best_bid, if(uses_default, default_bid_micros, NULL)), 0) <= 0 END""",
+}
+_AD_OBSTACLES = {
+    "its item is missing": "item_state IS NULL",
+    "its ad group is missing": "group_bits IS NULL AND ad_state <> 'rejected'",
+    **_stopped(_AD_LEVELS),
+    "a hold stops it": _HELD,
+    "it is matched automatically and has no item": "needs_item AND item_id IS NULL",
     "its quality is not above zero": "ad_id IN (SELECT id FROM scores WHERE active AND quality <= 0)",
 }
-_SERVABLE = f"{_ALL_ON} AND NOT {_HELD}"
+_SERVABLE = f"{_all_on(_AD_LEVELS)} AND NOT {_HELD}"
 # All that a review needs of the largest table, in one pass. `uses_default` is null if no keyword is active.
 _KEYWORD_GROUPS = """
     CREATE TABLE IF NOT EXISTS keyword_groups AS
@@ -124,17 +138,21 @@ class Statistics:
         )
 
     def servable_ads(self) -> int:
-        return int(self._row(f"SELECT count(*) FROM paths WHERE {_SERVABLE}")[0])
+        return int(self._row(f"SELECT count(*) FROM paths WHERE {_SERVABLE} AND {_all_on(_GROUP_LEVELS)}")[0])
 
     def count_ads(self) -> AdCounts:
         self._connection.execute(_KEYWORD_GROUPS)
-        bits = " + ".join(f"if({test}, {1 << bit}, 0)" for bit, test in enumerate(_OBSTACLES.values()))
         kinds_of_ad = self._connection.execute(f"""
-            SELECT count(*), count(*) FILTER ({_SERVABLE}), min(ad_id), {bits}
-            FROM paths LEFT JOIN keyword_groups USING (ad_group_id) GROUP BY ALL
+            SELECT count(*), count(*) FILTER ({_SERVABLE} AND group_is_on), min(ad_id),
+                {_as_bits(_AD_OBSTACLES)} + (coalesce(group_bits, 0) << {len(_AD_OBSTACLES)})
+            FROM ad_paths LEFT JOIN (
+                SELECT ad_group_id, {_as_bits(_GROUP_OBSTACLES)} AS group_bits,
+                    {_all_on(_GROUP_LEVELS)} AS group_is_on, kind = 'search' AND auto_match AS needs_item
+                FROM group_paths LEFT JOIN keyword_groups USING (ad_group_id)
+            ) USING (ad_group_id) GROUP BY ALL
         """).fetchall()
         obstacles = []
-        for bit, reason in enumerate(_OBSTACLES):
+        for bit, reason in enumerate(_AD_OBSTACLES | _GROUP_OBSTACLES):
             if stopped := {example: ads for ads, _, example, met in kinds_of_ad if met >> bit & 1}:
                 obstacles.append(Obstacle(reason, sum(stopped.values()), min(stopped)))
         showable = sum(ads for ads, _, _, met in kinds_of_ad if not met)
@@ -185,6 +203,10 @@ class Statistics:
 
     def _row(self, query: str) -> tuple[Any, ...]:
         return self._connection.execute(query).fetchall()[0]
+
+
+def _as_bits(obstacles: dict[str, str]) -> str:
+    return " + ".join(f"if({test}, {1 << bit}, 0)" for bit, test in enumerate(obstacles.values()))
 
 
 @contextmanager

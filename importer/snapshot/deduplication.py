@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
+import pyarrow as pa
+
 from adindex.core.model.rows import row_schema
 from adindex.core.model.tables import TABLES
 from adindex.core.store.row_files import row_writer
@@ -23,6 +25,7 @@ class Deduplicated(NamedTuple):
     """Parquet: table, id, reason, origin, block."""
     kept: dict[int, int]
     """By block, the rows that were accepted."""
+    cached: pa.Table | None = None
 
 
 def deduplicate(table: str, staged: list[Staged], target: Path, connection: Connection) -> Deduplicated:
@@ -74,7 +77,7 @@ def _take_as_it_is(table: str, staged: Staged, target: Path, connection: Connect
         _write_rejects(table, f"({_with_notes(0, staged)})", target, connection) if staged.rejected else None
     )
     staged.rows.rename(target)
-    return Deduplicated(rejects, {0: max(staged.living - staged.rejected, 0)})
+    return Deduplicated(rejects, {0: max(staged.living - staged.rejected, 0)}, staged.cached)
 
 
 def scan(path: Path) -> str:

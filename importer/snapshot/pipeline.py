@@ -20,6 +20,7 @@ from adindex.core.config.tables import Mapping
 from adindex.core.errors import InputError
 from adindex.core.model.events import Position
 from adindex.core.progress import Progress, no_progress
+from adindex.core.store.row_files import with_cached_rows
 from adindex.core.text.solr import with_synonyms_read
 from adindex.importer.database import Connection, connect_within, error_message
 from adindex.importer.snapshot.block_reader import BlockReader
@@ -70,6 +71,7 @@ class OpenTable(NamedTuple):
 class TableOutcome(NamedTuple):
     rejects: Path | None
     reports: list[SnapshotReport]
+    cached: pa.Table | None
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,7 @@ class Import:
                     seconds=(seconds_to_open + seconds) * share,
                 )
             )
-        return TableOutcome(deduplicated.rejects, reports)
+        return TableOutcome(deduplicated.rejects, reports, deduplicated.cached)
 
     def finish(
         self, rows: dict[str, Files], outcomes: dict[str, TableOutcome], folder: Path
@@ -127,10 +129,10 @@ def import_snapshots(
         tables = opened.tables
         largest_first = sorted(tables, key=lambda table: -sum(map(_size, tables[table].readers)))
         outcomes = _in_parallel("import snapshots", partial(_import_table, opened), largest_first, progress)
-        rows = {
-            table: (opened.scratch / f"{table}.parquet").rename(folder / f"{table}.parquet")
-            for table in tables
-        }
+        rows = {}
+        for table in tables:
+            path = (opened.scratch / f"{table}.parquet").rename(folder / f"{table}.parquet")
+            rows[table] = with_cached_rows(path, outcomes[table].cached)
         return opened.finish(rows, outcomes, folder)
 
 

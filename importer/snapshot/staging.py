@@ -19,6 +19,7 @@ from adindex.importer.sources.snapshot import ORIGIN
 NOTES = pa.schema(
     [("origin", ORIGINS), ("left_out", pa.bool_()), ("sort_key", pa.string()), ("unordered", pa.bool_())]
 )
+_MOST_CACHED_BYTES = 128 << 20
 
 
 @dataclass
@@ -36,6 +37,8 @@ class Staged:
     has_bundles: bool = False
     ids_rise: bool = True
     """Each id is above the one before, as in most exports, so none repeats or is missing."""
+    cached: pa.Table | None = None
+    """What `rows` holds, if that is little enough to keep in memory."""
 
 
 class Kept(NamedTuple):
@@ -47,7 +50,19 @@ class Kept(NamedTuple):
 
 
 def stage(reader: BlockReader, folder: Path) -> Staged:
-    return stage_kept(reader.table, reader.number, reader.mapper.order_type, read_kept(reader), folder)
+    cached: list[pa.Table] = []
+
+    def batches() -> Iterator[Kept]:
+        size = 0
+        for batch in read_kept(reader):
+            cached.append(batch.rows)
+            if (size := size + batch.rows.nbytes) > _MOST_CACHED_BYTES:
+                cached.clear()
+            yield batch
+
+    staged = stage_kept(reader.table, reader.number, reader.mapper.order_type, batches(), folder)
+    staged.cached = pa.concat_tables(cached) if cached else None
+    return staged
 
 
 def read_kept(reader: BlockReader) -> Iterator[Kept]:

@@ -31,13 +31,14 @@ class Column(NamedTuple):
 
 
 def constant(value: object, value_type: pa.DataType, size: int) -> pa.Array:
-    return (
-        _few_of(value, value_type, size) if size < FEW_ROWS else _few_of.__wrapped__(value, value_type, size)
-    )
+    """Arrays of about the same size share their memory."""
+    if size < FEW_ROWS:
+        return _repeated(value, value_type, size)
+    return _repeated(value, value_type, 1 << (size - 1).bit_length())[:size]
 
 
 @lru_cache(2_048, typed=True)
-def _few_of(value: object, value_type: pa.DataType, size: int) -> pa.Array:
+def _repeated(value: object, value_type: pa.DataType, size: int) -> pa.Array:
     return pa.repeat(pa.scalar(value, value_type), size)
 
 

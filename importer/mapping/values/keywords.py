@@ -1,6 +1,7 @@
 """Keywords and negatives: their match types, their notation, and the limits on their text."""
 
 import re
+import string
 from functools import partial
 from typing import NamedTuple
 
@@ -17,7 +18,6 @@ from adindex.importer.mapping.values.column import (
     constant,
     fault_where,
     first_fault,
-    only_matching,
     only_where,
     read_column,
 )
@@ -35,6 +35,7 @@ _MINUS = re.compile(r'-(?=[^\W\d]|[\["“„+])')
 _LETTERS = "a-zA-Z0-9À-ÖØ-öø-ľα-ωа-яА-Яก-ฮぁ-ゖァ-ヺ一-鿕가-힣"
 _PLAIN = f"[{_LETTERS}][{_LETTERS} .,&'/ー-]*"
 _PLAIN_UP_TO = 32
+_ASCII_LETTERS_AND_SPACE = string.ascii_letters + string.digits + " "
 _ASCII_WORDS = f"[a-zA-Z0-9]+(?:[ .&'/-][a-zA-Z0-9]+){{0,{MAX_KEYWORD_WORDS - 1}}}"
 _is_ascii_words = re.compile(_ASCII_WORDS).fullmatch
 
@@ -103,16 +104,26 @@ def _read_match_type(text: str, family: TypeFamily, negative: bool) -> str | Non
     return found["type"] if found else read_choice(text, MATCH_TYPES)
 
 
-def _short(texts: pa.Array, limit: int = MAX_KEYWORD_CHARACTERS) -> pa.Array:
-    return only_where(pc.less_equal(pc.utf8_length(texts), limit), texts)
+def _short(texts: pa.Array) -> pa.Array:
+    return only_where(pc.less_equal(pc.utf8_length(texts), MAX_KEYWORD_CHARACTERS), texts)
 
 
 def _plainly_fine(texts: pa.Array) -> pa.Array:
-    fine = only_matching(_short(texts, _PLAIN_UP_TO), _PLAIN)
-    if fine.null_count == texts.null_count:
-        return fine
-    others = _short(pc.if_else(fine.is_null(), texts, NO_TEXT))
-    return pc.coalesce(fine, only_matching(others, _ASCII_WORDS))
+    # Most are plain in a way that needs no pattern, which would take five times as long.
+    is_plain = pc.equal(pc.binary_length(pc.ascii_ltrim(texts, _ASCII_LETTERS_AND_SPACE)), 0)
+    starts_with_word = pc.greater_equal(texts, "0")
+    is_plain = pc.and_(
+        pc.and_(is_plain, starts_with_word), pc.less_equal(pc.binary_length(texts), _PLAIN_UP_TO)
+    )
+    others = texts.filter(is_other := pc.invert(is_plain))
+    is_fine = pc.or_(_fits(others, _PLAIN, _PLAIN_UP_TO), _fits(others, _ASCII_WORDS, MAX_KEYWORD_CHARACTERS))
+    return only_where(pc.replace_with_mask(is_plain, is_other, is_fine), texts)
+
+
+def _fits(texts: pa.Array, pattern: str, limit: int) -> pa.Array:
+    return pc.and_(
+        pc.less_equal(pc.utf8_length(texts), limit), pc.match_substring_regex(texts, f"^(?:{pattern})$")
+    )
 
 
 def _split_notation(text: str, negative: bool) -> tuple[str, str | None]:

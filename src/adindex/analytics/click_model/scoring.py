@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from adindex.analytics.click_model.features import SEPARATOR
-from adindex.core.index.jit import compiled, inner, prefetch
+from adindex.core.index.jit import compiled, compiled_allocating, inner, prefetch
 from adindex.core.index.layout import Bytes, Ints, Records
 
 WEIGHT = np.dtype([("check", "<i4"), ("weight", "<f4")])
@@ -125,7 +125,7 @@ def rate_all(
         rates[column] = 1 / (1 + math.exp(-min(max(rates[column], -LARGEST_LOGIT), LARGEST_LOGIT)))
 
 
-@compiled
+@compiled_allocating
 def keys_of_texts(term: int, text: Bytes, offsets: Ints) -> Ints:
     keys = np.empty(len(offsets) - 1, np.int64)
     for row in range(len(keys)):
@@ -133,7 +133,7 @@ def keys_of_texts(term: int, text: Bytes, offsets: Ints) -> Ints:
     return keys
 
 
-@compiled
+@compiled_allocating
 def keys_of_rows(campaigns: Ints) -> Ints:
     keys = np.empty(len(campaigns), np.int64)
     for row in range(len(keys)):
@@ -146,7 +146,7 @@ def cross(terms: Records, keys: Ints) -> None:
     add_crosses(terms, keys)
 
 
-@compiled
+@compiled_allocating
 def find_slots(table: Records, keys: Ints, adding: bool) -> Ints:
     """Each key's slot, or -1."""
     slots = np.empty(len(keys), np.int64)
@@ -158,14 +158,14 @@ def find_slots(table: Records, keys: Ints, adding: bool) -> Ints:
     return slots
 
 
-@compiled
+@compiled_allocating
 def predict(table: Records, usual: Usual, terms: Records, intercept: float, keys: Ints) -> Floats:
     rates = np.empty(keys.shape[1])
     rate_all(table, usual, terms, intercept, keys, np.empty(len(rates), np.int64), rates)
     return rates
 
 
-@compiled
+@compiled_allocating
 def weights_of(table: Records, usual: Usual, terms: Records, keys: Ints) -> Floats:
     weights, rows = np.empty(keys.shape), np.empty(keys.shape[1], np.int64)
     _find_rows(table, usual, terms, keys, rows)

@@ -38,7 +38,12 @@ _CACHE_LINE = 64
 
 
 def compiled(function: Function) -> Function:
-    """For long work called from Python. Other threads run meanwhile."""
+    """For long work called from Python. Other threads run meanwhile. It cannot allocate."""
+    return _compile(function, nogil=True, _nrt=False)
+
+
+def compiled_allocating(function: Function) -> Function:
+    """The same with Numba's allocator, which takes a process a tenth of a second to load."""
     return _compile(function, nogil=True)
 
 
@@ -106,10 +111,15 @@ class CacheLocator(UserProvidedCacheLocator):  # type: ignore[misc]
 class _OptionalCache(FunctionCache):  # type: ignore[misc]
     """What cannot be loaded is compiled, and what cannot be saved is only used."""
 
+    def __init__(self, function: Any, may_allocate: bool) -> None:
+        super().__init__(function)
+        self._may_allocate = may_allocate
+
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
             # Numba's own would first import all that compiling needs, for a third of a second.
-            rtsys.initialize(target_context)
+            if self._may_allocate:
+                rtsys.initialize(target_context)
             return self._load_overload(sig, target_context)
         except Exception:  # A damaged pickle can raise anything.
             with suppress(OSError):
@@ -159,7 +169,7 @@ def _compile(function: Function, **options: bool) -> Function:
         numba.config.CACHE_DIR = str(_cache_folder() / key)
         numba.config.CACHE_LOCATOR_CLASSES = f"{__name__}.{CacheLocator.__name__}"
         try:
-            dispatcher._cache = _OptionalCache(function)
+            dispatcher._cache = _OptionalCache(function, options.get("_nrt", True))
         finally:
             numba.config.CACHE_DIR, numba.config.CACHE_LOCATOR_CLASSES = chosen, locators
     return cast(Function, dispatcher)

@@ -58,10 +58,21 @@ def quality_of(ad: Record) -> float:
     return float(ad["quality"]) if ad["scored"] else 1.0
 
 
-@compiled
 def raise_bounds(arrays: Arrays, groups: Ints) -> Ints:
     """Finds the groups that have outgrown what their postings assume, and notes their new bounds."""
-    raised, count = np.empty(len(groups), np.int64), 0
+    raised = np.empty(len(groups), np.int64)
+    return raised[: _raise_groups(arrays, groups, raised)]
+
+
+def raise_item_bounds(arrays: Arrays, items: Ints) -> Ints:
+    """The same for items and their automatically matched ads. The groups' bounds must be up to date."""
+    raised = np.empty(len(items), np.int64)
+    return raised[: _raise_items(arrays, items, raised)]
+
+
+@compiled
+def _raise_groups(arrays: Arrays, groups: Ints, raised: Ints) -> int:
+    count = 0
     for slot in groups:
         group = arrays.ad_groups[slot]
         quality, rank = 0.0, 0x7FFFFFFF
@@ -78,13 +89,12 @@ def raise_bounds(arrays: Arrays, groups: Ints) -> Ints:
             group["posted_factor"], group["posted_rank"] = factor, rank
             raised[count] = slot
             count += 1
-    return raised[:count]
+    return count
 
 
 @compiled
-def raise_item_bounds(arrays: Arrays, items: Ints) -> Ints:
-    """The same for items and their automatically matched ads. The groups' bounds must be up to date."""
-    raised, count = np.empty(len(items), np.int64), 0
+def _raise_items(arrays: Arrays, items: Ints, raised: Ints) -> int:
+    count = 0
     for slot in items:
         item = arrays.items[slot]
         bound, rank = 0.0, 0x7FFFFFFF
@@ -98,7 +108,7 @@ def raise_item_bounds(arrays: Arrays, items: Ints) -> Ints:
             item["posted_bound"], item["posted_rank"] = bound, rank
             raised[count] = slot
             count += 1
-    return raised[:count]
+    return count
 
 
 def widen_bounds(arrays: Arrays, campaigns: Ints) -> None:

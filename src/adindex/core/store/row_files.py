@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PosixPath
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,9 +23,28 @@ _GROUPS_AT_ONCE = _ROWS_AT_ONCE // _ROWS_IN_A_GROUP
 _KINDS_THAT_REPEAT = ("money", "match_type", "campaign_kind", "zone", "targeting", "schedule")
 
 
+class _CachedPath(PosixPath):
+    rows: pa.Table | None = None
+
+
+def with_cached_rows(path: Path, rows: pa.Table | None) -> Path:
+    """The same path, through which the file's rows are read from memory for as long as it is in use."""
+    cached = _CachedPath(path)
+    cached.rows = rows
+    return cached
+
+
+def cached_rows(path: Path) -> pa.Table | None:
+    return path.rows if isinstance(path, _CachedPath) else None
+
+
 def read_pieces(
     path: Path, columns: list[str] | None = None, use_threads: bool = True, size: int = _ROWS_AT_ONCE
 ) -> Iterator[pa.Table]:
+    if (rows := cached_rows(path)) is not None:
+        rows = rows.select(columns or rows.column_names)
+        yield from (rows.slice(start, size) for start in range(0, len(rows), size))
+        return
     with pq.ParquetFile(path) as file:
         for batch in file.iter_batches(size, columns=columns, use_threads=use_threads):
             yield pa.Table.from_batches([batch])
@@ -120,8 +139,7 @@ def row_writer(path: Path, table: str) -> pq.ParquetWriter:
         row_schema(table),
         compression="zstd",
         use_dictionary=[column.name for column in columns if column.kind in _KINDS_THAT_REPEAT],
-        # A row's own id often begins as the one before it does.
-        column_encoding=dict.fromkeys(ids, "DELTA_LENGTH_BYTE_ARRAY") | {"id": "DELTA_BYTE_ARRAY"},
+        column_encoding={name: "DELTA_LENGTH_BYTE_ARRAY" for name in ids if name != "id"},
         write_statistics=False,
         bloom_filter_options={name: {"ndv": _ROWS_IN_A_GROUP, "fpp": 0.001} for name in ids},
     )

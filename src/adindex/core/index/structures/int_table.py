@@ -43,8 +43,8 @@ def fit_codes(arrays: Arrays, name: str, more: int | None) -> None:
 def intern_codes(arrays: Arrays, name: str, codes: Ints) -> Ints:
     """Each code's number, made if it is new."""
     fit_codes(arrays, name, len(codes))
-    count = np.array([arrays.used[f"{name}_codes"]])
-    numbers = _add_all(arrays[f"{name}_table"], arrays[f"{name}_codes"], count, codes)
+    count, numbers = np.array([arrays.used[f"{name}_codes"]]), np.empty(len(codes), np.int64)
+    _add_all(arrays[f"{name}_table"], arrays[f"{name}_codes"], count, codes, numbers)
     arrays.used[f"{name}_codes"] = int(count[0])
     return numbers
 
@@ -107,11 +107,9 @@ def add_code(table: Table, codes: Ints, count: Ints, code: int) -> int:
 
 
 @compiled
-def _add_all(table: Table, codes: Ints, count: Ints, wanted: Ints) -> Ints:
-    numbers = np.empty(len(wanted), np.int64)
+def _add_all(table: Table, codes: Ints, count: Ints, wanted: Ints, numbers: Ints) -> None:
     for row in range(len(wanted)):
         numbers[row] = add_code(table, codes, count, wanted[row])
-    return numbers
 
 
 @compiled

@@ -39,11 +39,18 @@ def first_at_least(values: Ints, start: int, end: int, wanted: int) -> int:
 
 
 @inner
-def sort_pairs(values: Ints, partners: Ints, count: int) -> None:
-    """Shell-sorts the first `count` pairs. To sort one array, pass it twice."""
+def first_gap(count: int) -> int:
+    """Of a Shell sort. Each further gap is a third of the one before."""
     gap = 1
     while gap < count // 9:
         gap = 3 * gap + 1
+    return gap
+
+
+@inner
+def sort_pairs(values: Ints, partners: Ints, count: int) -> None:
+    """Shell-sorts the first `count` pairs. To sort one array, pass it twice."""
+    gap = first_gap(count)
     while gap:
         for last in range(gap, count):
             value, partner, place = values[last], partners[last], last

@@ -20,7 +20,10 @@ from adindex.core.index.structures.int_table import (
 )
 
 Strings: TypeAlias = pa.Array | pa.ChunkedArray | Sequence[str]
+_Chunk: TypeAlias = tuple[Bytes, Records]
+"""Some strings' text, and the offsets between them."""
 
+_WORTH_A_CALL = 1_000
 _LOOK_AHEAD = 6
 # By lookups, that is. At most, a filter names some of these ids.
 _SELDOM_SEARCHED = ("ad_group_ids", "ad_ids", "keyword_ids", "guard_ids", "program_texts")
@@ -61,25 +64,35 @@ def store_texts(arrays: Arrays, strings: pa.ChunkedArray, present: Records) -> I
 
 
 def _add(arrays: Arrays, name: str, strings: Strings, table: Records) -> Ints:
-    text, offsets = _flatten(strings)
-    size = int(offsets[-1] - offsets[0])
+    chunks = _flatten(strings)
+    size = sum(int(offsets[-1] - offsets[0]) for _, offsets in chunks)
     if arrays.used[f"{name}.text"] + size > LOW_HALF:
         raise InputError(f"The index's {name} would pass 4 GB. Shorten the payloads, or raise `shards`.")
     arrays.reserve(f"{name}.text", size)
     arrays.reserve(f"{name}.ends", len(strings))
     symbols = Symbols(arrays[f"{name}.text"], arrays[f"{name}.ends"], table)
     found = np.empty(len(strings), np.int64)
-    used = _look_up(symbols, count_symbols(arrays, name), text, offsets, found, True)
+    used = _look_up_chunks(symbols, count_symbols(arrays, name), chunks, found)
     arrays.used[f"{name}.ends"], arrays.used[f"{name}.text"] = used, int(symbols.ends[used - 1])
     return found
 
 
 def find_all(arrays: Arrays, name: str, strings: Strings) -> Ints:
     """Each string's symbol, or 0."""
-    text, offsets = _flatten(strings)
-    found = np.empty(len(offsets) - 1, np.int64)
-    _look_up(getattr(arrays, name), 0, text, offsets, found, False)
+    found = np.empty(len(strings), np.int64)
+    _look_up_chunks(getattr(arrays, name), 0, _flatten(strings), found)
     return found
+
+
+def _look_up_chunks(symbols: Symbols, count: int, chunks: list[_Chunk], found: Ints) -> int:
+    """Adds the strings that are new, unless `count` is 0. Gives the new count."""
+    for text, offsets in chunks:
+        own, found = found[: len(offsets) - 1], found[len(offsets) - 1 :]
+        # Numba would compile again for each mix of types, and of writable and read-only.
+        wide = offsets.astype(np.int64, copy=False)
+        wide.flags.writeable = text.flags.writeable = False
+        count = _look_up(symbols, count, text, wide, own, count > 0)
+    return count
 
 
 def count_symbols(arrays: Arrays, name: str) -> int:
@@ -100,15 +113,17 @@ def fit_symbols(arrays: Arrays, name: str, more: int | None) -> None:
         _rehash(getattr(arrays, name), np.arange(1, count), False)
 
 
-def _flatten(strings: Strings) -> tuple[Bytes, Ints]:
-    joined = _flatten_by_joining(strings) if isinstance(strings, Sequence) else None
-    text, offsets = joined or _flatten_with_arrow(strings)
-    # Numba would compile again for each mix of writable and read-only.
-    offsets.flags.writeable = text.flags.writeable = False
-    return text, offsets
+def _flatten(strings: Strings) -> list[_Chunk]:
+    if isinstance(strings, Sequence):
+        return [_flatten_by_joining(strings) or _flatten_array(pa.array(strings, pa.large_string()))]
+    if isinstance(strings, pa.Array):
+        return [_flatten_array(strings)]
+    if 1 < strings.num_chunks > len(strings) // _WORTH_A_CALL:
+        return [_flatten_array(strings.cast(pa.large_string()).combine_chunks())]
+    return [_flatten_array(chunk) for chunk in strings.chunks]
 
 
-def _flatten_by_joining(strings: Sequence[str]) -> tuple[Bytes, Ints] | None:
+def _flatten_by_joining(strings: Sequence[str]) -> _Chunk | None:
     """Faster than Arrow, which matters within a lookup. Gives None if a string holds a NUL."""
     joined = "\0".join(["", *strings, ""]).encode()
     separators = np.flatnonzero(np.frombuffer(joined, np.uint8) == 0)
@@ -117,21 +132,14 @@ def _flatten_by_joining(strings: Sequence[str]) -> tuple[Bytes, Ints] | None:
     return np.frombuffer(joined.replace(b"\0", b""), np.uint8), separators - np.arange(len(separators))
 
 
-def _flatten_with_arrow(strings: Strings) -> tuple[Bytes, Ints]:
-    array = pa.array(strings, pa.large_string()) if isinstance(strings, Sequence) else strings
-    if isinstance(array, pa.ChunkedArray) and array.num_chunks == 1:
-        array = array.chunk(0)
+def _flatten_array(array: pa.Array) -> _Chunk:
     if not isinstance(array, pa.StringArray):
         array = array.cast(pa.large_string())
     if array.null_count:
         array = array.fill_null("")
-    if isinstance(array, pa.ChunkedArray):
-        array = array.combine_chunks()
     _, offset_buffer, text_buffer = array.buffers()
     kind = np.int32 if isinstance(array, pa.StringArray) else np.int64
-    offsets = np.frombuffer(offset_buffer, kind, array.offset + len(array) + 1)[array.offset :].astype(
-        np.int64, copy=False
-    )
+    offsets = np.frombuffer(offset_buffer, kind, array.offset + len(array) + 1)[array.offset :]
     return np.frombuffer(text_buffer or b"", np.uint8), offsets
 
 

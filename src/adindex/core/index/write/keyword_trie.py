@@ -44,25 +44,28 @@ def intern_keywords(arrays: Arrays, reader: TextReader, texts: pa.ChunkedArray, 
     worded: NDArray[np.bool_] = (match_types != 0) & ~opaque
     if worded.any():
         texts = texts if worded.all() else texts.filter(worded)
-        tokens, offsets = _read_tokens(arrays, reader, texts.combine_chunks())
+        tokens, offsets = _read_tokens(arrays, reader, texts)
         keys[worded] = _add_paths(arrays, tokens, offsets, match_types[worded])
     return keys
 
 
-def _read_tokens(arrays: Arrays, reader: TextReader, texts: pa.Array) -> tuple[Ints, Ints]:
+def _read_tokens(arrays: Arrays, reader: TextReader, texts: pa.ChunkedArray) -> tuple[Ints, Ints]:
     """All the texts' tokens, and where each text's begin. Python sees each distinct piece only once."""
     split = pc.ascii_split_whitespace(texts)
-    pieces = split.flatten().dictionary_encode()
+    pieces = pc.list_flatten(split).dictionary_encode().combine_chunks()
+    offsets = np.zeros(len(texts) + 1, np.int64)
+    np.cumsum(pc.list_value_length(split), out=offsets[1:])
+    del split
     read = [reader.words_of_piece(piece) for piece in pieces.dictionary.to_pylist()]
     words = [word for own in read for word in own]
     flags = [_OPTIONAL * w.optional | _STARTS_RUN * w.starts_run | _JOINABLE * w.joinable for w in words]
     distinct_tokens = intern(arrays, "words", [word.stem for word in words]) << 3 | np.array(flags, np.int64)
     sizes, chosen = np.array([len(own) for own in read], np.int64), pieces.indices.to_numpy()
     if (sizes == 1).all():
-        return distinct_tokens[chosen], split.offsets.to_numpy().astype(np.int64)
+        return distinct_tokens[chosen], offsets
     tokens = distinct_tokens[places_in((np.cumsum(sizes) - sizes)[chosen], sizes[chosen])]
     piece_offsets = np.concatenate([np.zeros(1, np.int64), np.cumsum(sizes[chosen])])
-    return tokens, piece_offsets[split.offsets.to_numpy()]
+    return tokens, piece_offsets[offsets]
 
 
 def _add_paths(arrays: Arrays, tokens: Ints, offsets: Ints, roots: Ints) -> Ints:
@@ -73,7 +76,8 @@ def _add_paths(arrays: Arrays, tokens: Ints, offsets: Ints, roots: Ints) -> Ints
     fit_pairs(arrays, arrays.used["key_codes"] + most)
     count = np.array([arrays.used["key_codes"]])
     keys, ends = roots.astype(np.int64), np.empty(len(roots), np.int64)
-    _walk_all(arrays, count, tokens, offsets, ends, keys, np.empty(np.diff(offsets).max(), np.int64))
+    labels, walking = np.empty(np.diff(offsets).max(), np.int64), np.empty(_ROWS_IN_STEP, np.int64)
+    _walk_all(arrays, count, tokens, offsets, ends, keys, labels, walking)
     arrays.used["key_codes"] = arrays.used["key_steps"] = int(count[0])
     return keys
 
@@ -144,10 +148,16 @@ def _label_path(arrays: Arrays, count: Ints, tokens: Ints, root: int, labels: In
 
 @compiled
 def _walk_all(
-    arrays: Arrays, count: Ints, tokens: Ints, offsets: Ints, ends: Ints, keys: Ints, labels: Ints
+    arrays: Arrays,
+    count: Ints,
+    tokens: Ints,
+    offsets: Ints,
+    ends: Ints,
+    keys: Ints,
+    labels: Ints,
+    walking: Ints,
 ) -> None:
     """Takes `keys` from the roots to the ends of the paths, and uses up `tokens`."""
-    walking = np.empty(_ROWS_IN_STEP, np.int64)
     for first in range(0, len(keys), _ROWS_IN_STEP):
         last, left, depth = min(first + _ROWS_IN_STEP, len(keys)), 0, 0
         for row in range(first, last):

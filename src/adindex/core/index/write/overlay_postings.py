@@ -71,7 +71,9 @@ def _post_campaigns(arrays: Arrays, campaigns: Ints) -> Postings:
     anchors, rows = anchors_of(arrays, np.zeros_like(campaigns), campaigns)
     keys, own_keys = (intern_codes(arrays, "key", codes) for codes in (anchors, CAMPAIGN_TAG | campaigns))
     arrays.extend_to("overlay_roots", arrays.used["key_codes"])
-    return Postings(keys, _best_bounds(arrays, own_keys)[rows], np.zeros_like(keys), -campaigns[rows])
+    bounds = np.empty(len(campaigns))
+    _find_best_bounds(arrays, own_keys, bounds)
+    return Postings(keys, bounds[rows], np.zeros_like(keys), -campaigns[rows])
 
 
 def _add(arrays: Arrays, postings: Postings) -> None:
@@ -85,13 +87,11 @@ def _add(arrays: Arrays, postings: Postings) -> None:
 
 
 @compiled
-def _best_bounds(arrays: Arrays, keys: Ints) -> NDArray[np.float64]:
-    bounds = np.empty(len(keys), np.float64)
+def _find_best_bounds(arrays: Arrays, keys: Ints, bounds: NDArray[np.float64]) -> None:
     for row in range(len(keys)):
         start, end = stored_list(arrays, keys[row])
         root = arrays.overlay_postings[arrays.overlay_nodes[arrays.overlay_roots[keys[row]]]["posting"]]
         bounds[row] = max(root["bound"], arrays.postings[start]["bound"] if start < end else 0.0)
-    return bounds
 
 
 @inner

@@ -15,12 +15,12 @@ from numpy.typing import NDArray
 
 from adindex.core.index.arrays import Arrays
 from adindex.core.index.jit import compiled, inner
-from adindex.core.index.layout import POSTING, Ints
+from adindex.core.index.layout import POSTING, Ints, Record, Records
 from adindex.core.index.packing import CAMPAIGN_TAG, ITEM_TERM_TAG, LOW_HALF, NO_BID
 from adindex.core.index.score import raise_bounds, raise_item_bounds, reset_bounds, upper_bound
 from adindex.core.index.structures.int_table import intern_codes
 from adindex.core.index.structures.keyword_fields import MATCH_TYPE_BITS, keyword_bid
-from adindex.core.index.structures.sort import places_in, sort_pairs
+from adindex.core.index.structures.sort import first_gap, places_in
 from adindex.core.index.structures.sorted_lists import entries_of
 from adindex.core.index.structures.symbols import all_symbols, sorts_before
 from adindex.core.index.write.anchors import anchors_of
@@ -47,17 +47,15 @@ def post_everything(arrays: Arrays) -> None:
         post_displays(arrays, groups),
         post_items(arrays, np.arange(1, arrays.used["items"])),
     )
-    keys, bounds, ranks, groups = (np.concatenate(column) for column in zip(*parts, strict=True))
-    del parts
     starts = np.zeros(arrays.used["key_codes"] + 1, np.int32)
-    np.cumsum(np.bincount(keys, minlength=len(starts) - 1), out=starts[1:])
+    for part in parts:
+        np.add.at(starts, part.keys, np.int32(1))
+    np.cumsum(starts, out=starts)
     arrays.replace("posting_starts", starts)
-    # Positive doubles sort as their bits do.
-    worse, places = _sort_lists(starts.copy(), keys, -bounds.view(np.int64), ranks << 32 | groups)
-    stored = np.empty(len(keys), POSTING)
-    stored["bound"] = (-worse).view(np.float64)
-    stored["rank"], stored["group"] = places >> 32, places & LOW_HALF
-    arrays.replace("postings", stored)
+    arrays.replace("postings", np.empty(starts[-1], POSTING))
+    for part in parts:
+        _place_all(arrays, *part)
+    _sort_lists(arrays, np.empty(1, POSTING))
 
 
 def rank_all_ads(arrays: Arrays) -> None:
@@ -87,7 +85,9 @@ def keywords_of(arrays: Arrays, groups: Ints) -> Ints:
 
 
 def post_keywords(arrays: Arrays, slots: Ints) -> Postings:
-    return _postings(arrays, *_read_keywords(arrays, slots))
+    keys, bids, groups = np.empty((3, len(slots)), np.int64)
+    _read_keywords(arrays, slots, keys, bids, groups)
+    return _postings(arrays, keys, bids, groups)
 
 
 def post_displays(arrays: Arrays, groups: Ints) -> Postings:
@@ -123,13 +123,11 @@ def _postings(arrays: Arrays, keys: Ints, bids: Ints, groups: Ints) -> Postings:
 
 
 @compiled
-def _read_keywords(arrays: Arrays, slots: Ints) -> tuple[Ints, Ints, Ints]:
-    keys, bids, groups = np.empty_like(slots), np.empty_like(slots), np.empty_like(slots)
+def _read_keywords(arrays: Arrays, slots: Ints, keys: Ints, bids: Ints, groups: Ints) -> None:
     for row in range(len(slots)):
         keyword = arrays.keywords[slots[row]]
         keys[row], groups[row] = keyword["match"] >> MATCH_TYPE_BITS, keyword["group"]
         bids[row] = keyword_bid(arrays, slots[row])
-    return keys, bids, groups
 
 
 @compiled
@@ -147,17 +145,35 @@ def _bound_all(arrays: Arrays, keys: Ints, bids: Ints, groups: Ints, bounds: NDA
 
 
 @compiled
-def _sort_lists(ends: NDArray[np.int32], keys: Ints, firsts: Ints, seconds: Ints) -> tuple[Ints, Ints]:
-    """Sorts pairs by key and then by themselves. `ends` begins as where each key's list starts."""
-    values, partners = np.empty_like(firsts), np.empty_like(seconds)
-    for row in range(len(keys)):
-        values[ends[keys[row]]], partners[ends[keys[row]]] = firsts[row], seconds[row]
-        ends[keys[row]] += 1
-    start = 0
-    for end in ends:
-        sort_pairs(values[start:], partners[start:], end - start)
-        start = end
-    return values, partners
+def _place_all(arrays: Arrays, keys: Ints, bounds: NDArray[np.float64], ranks: Ints, groups: Ints) -> None:
+    """Fills each list from its end, which is where its place in `posting_starts` begins."""
+    for row in range(len(keys) - 1, -1, -1):
+        arrays.posting_starts[keys[row]] -= 1
+        posting = arrays.postings[arrays.posting_starts[keys[row]]]
+        posting["bound"], posting["rank"], posting["group"] = bounds[row], ranks[row], groups[row]
+
+
+@inner
+def _goes_before(one: Record, other: Record) -> bool:
+    if one["bound"] != other["bound"]:
+        return bool(one["bound"] > other["bound"])
+    return bool((one["rank"] << 32 | one["group"]) < (other["rank"] << 32 | other["group"]))
+
+
+@compiled
+def _sort_lists(arrays: Arrays, spare: Records) -> None:
+    """Shell-sorts each list. `spare` has room for one posting."""
+    for key in range(len(arrays.posting_starts) - 1):
+        postings = arrays.postings[arrays.posting_starts[key] : arrays.posting_starts[key + 1]]
+        gap = first_gap(len(postings))
+        while gap:
+            for last in range(gap, len(postings)):
+                spare[0], place = postings[last], last
+                while place >= gap and _goes_before(spare[0], postings[place - gap]):
+                    postings[place] = postings[place - gap]
+                    place -= gap
+                postings[place] = spare[0]
+            gap //= 3
 
 
 @inner
