@@ -20,6 +20,7 @@ _PRODUCE, _SASL_HANDSHAKE, _INIT_PRODUCER_ID, _SASL_AUTHENTICATE = (0, 7), (17, 
 _ALL_IN_SYNC, _NONE = -1, -1
 _SHARE_OF_SESSION = 0.8
 _RETRY_SECONDS = 0.05
+_BYTES_AT_ONCE = 1 << 18
 
 
 class Producer(NamedTuple):
@@ -95,7 +96,9 @@ class LeaderConnection:
 
     def _ask(self, kind: tuple[int, int], body: bytes) -> bytes:
         self._requests = (self._requests + 1) % 2**31
-        self._socket.sendall(_sized(struct.pack(">hhi", *kind, self._requests) + self._client_id + body))
+        request = memoryview(_sized(struct.pack(">hhi", *kind, self._requests) + self._client_id + body))
+        while request:  # `sendall` has one timeout for the whole, which a slow link could never meet.
+            request = request[self._socket.send(request[:_BYTES_AT_ONCE]) :]
         head = self._replies.read(8)
         size = int.from_bytes(head[:4]) - 4
         if head[4:] != self._requests.to_bytes(4) or len(reply := self._replies.read(size)) < size:

@@ -1,14 +1,20 @@
-"""The binlog reader's own connection: requests that come late, and logins that expire."""
+"""The binlog reader's own connection: requests that come late or slowly, and logins that expire."""
 
+import socket
+import struct
 import time
 from contextlib import closing, suppress
+from types import SimpleNamespace
 
 import pytest
 from kafka.errors import InvalidProducerEpochError
 
 from adindex.core.errors import UnavailableError
+from adindex.core.threads import in_thread
 from adindex.speed.ingest.envelope import Envelope, decode_envelope
-from adindex.speed.kafka.leader_connection import LeaderConnection
+from adindex.speed.kafka import leader_connection
+from adindex.speed.kafka.cluster import Partition
+from adindex.speed.kafka.leader_connection import LeaderConnection, Producer
 from adindex.stack import KafkaServer
 from adindex.stack.server import free_port
 from tests.support.needs import needs_programs
@@ -101,6 +107,31 @@ def test_a_late_request_neither_takes_the_checkpoint_back_nor_hides_a_producer(
         assert third.last_checkpoint() == "newer"
         with pytest.raises(UnavailableError, match="InvalidProducerEpoch"):
             write(second, "replaced")
+
+
+def test_a_message_may_take_longer_than_the_timeout_for_as_long_as_it_moves(monkeypatch):
+    monkeypatch.setattr(leader_connection, "TIMEOUT_SECONDS", 1)
+    partition, offset = Partition("t", 0), 7
+
+    def answer_slowly(listener):
+        with listener.accept()[0] as connection, connection.makefile("rb") as requests:
+            size = int.from_bytes(requests.read(4))
+            number = requests.read(8)[4:]
+            for start in range(8, size, 1 << 20):
+                requests.read(min(size - start, 1 << 20))
+                time.sleep(0.05)
+            reply = number + struct.pack(">ihsiihq", 1, 1, b"t", 1, 0, 0, offset)
+            connection.sendall(len(reply).to_bytes(4) + reply)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 18)
+        answered = in_thread(answer_slowly, listener)
+        cluster = SimpleNamespace(
+            kafka_python_options={"client_id": "c"}, leader_of=lambda _: listener.getsockname()
+        )
+        with closing(LeaderConnection(cluster, partition)) as leader:
+            assert leader.append(bytes(50 << 20), [], Producer(1, 0)) == offset
+        answered.result()
 
 
 @pytest.mark.chaos

@@ -170,7 +170,8 @@ def _down(site, target):
 
 def _processes(site, target):
     if target in site.servers:
-        return [psutil.Process(site.servers[target].pid)]
+        pid = site.servers[target].pid
+        return [psutil.Process(pid)] if pid else []  # With None, psutil would give this very process.
     if target in site.roles:
         return site.roles[target].family()
     found = []

@@ -65,9 +65,12 @@ class Watcher:
     def _judge_alone(self, lookup, answer, asked_at):
         clocks = {shard: self._transactions.clock_of(answer["ads"], shard) for shard in self._shards}
         self.clock = clock = min(clocks.values())
-        if answer["ads"] != self._expected_at(clocks, lookup):
+        if answer["ads"] != (expected := self._expected_at(clocks, lookup)):
             shown = " and ".join(map(str, clocks.values()))
-            yield f"its answer to {lookup['query']!r} is not that of transaction {shown}: {answer['ads']}"
+            yield (
+                f"its answer to {lookup['query']!r} is not that of transaction {shown}: "
+                f"{answer['ads']}, where it should be {expected}"
+            )
         watermark = watermark_of(answer, asked_at)
         if self._transactions.committed_at.get(clock + 1, watermark) < watermark:
             yield f"lag_ms is {answer['lag_ms']}, but it lacks the older transaction {clock + 1}"
