@@ -14,6 +14,7 @@ from adindex.core.times import MINUTE, now, read_zone, to_micros
 from adindex.serving.protocol.messages import MAX_LIMIT, MAX_VALUES, Ad, Lookup, too_slow
 from adindex.serving.search.answer_encoders import AnswerEncoders
 from adindex.serving.search.clock import ZoneClocks
+from adindex.serving.search.kernel.bids import MATCHED_HINTS
 from adindex.serving.search.kernel.candidates import FOLLOWED_AT_ONCE
 from adindex.serving.search.kernel.eligibility import JUDGED_HINTS, USER_FACTS
 from adindex.serving.search.kernel.lattice import MAX_EDGES, MAX_SPANS
@@ -107,6 +108,7 @@ class Searcher:
             **dict.fromkeys(("span_nodes", "span_labels", "query_labels", "walk_states"), MAX_SPANS),
             "node_marks": 2 * MAX_EDGES,
             "matched": keys,
+            "matched_hints": MATCHED_HINTS,
             "negating": keys,
             "next_labels": 2 * keys,
             "user": 1 + 2 * MAX_VALUES,

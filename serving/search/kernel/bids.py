@@ -1,9 +1,10 @@
 """What an ad group bids for the request at hand: its best keyword, and the adjustments that pass."""
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from adindex.core.index.arrays import Arrays
-from adindex.core.index.jit import inner
+from adindex.core.index.jit import inner, prefetch
 from adindex.core.index.layout import Record
 from adindex.core.index.packing import LOW_HALF
 from adindex.core.index.score import adjusted_bid, bid_of
@@ -14,6 +15,10 @@ from adindex.core.index.structures.symbols import sorts_before
 from adindex.core.index.write.programs import body_of
 from adindex.core.model.adjustments import MAX_PRODUCT
 from adindex.serving.search.kernel.eligibility import is_targeted
+
+# Keys share these few bytes, and one that is matched puts the lookup's serial in its byte.
+MATCHED_HINTS = 1_024
+_FEW_KEYWORDS = 62
 
 
 @inner
@@ -26,9 +31,35 @@ def _outbids(arrays: Arrays, group: Record, keyword: int, other: int) -> bool:
 
 
 @inner
-def best_keyword(arrays: Arrays, group: Record) -> int:
+def note_matched(arrays: Arrays) -> None:
+    for key in arrays.matched[: arrays.request[0]["matched"]]:
+        arrays.matched_hints[key & MATCHED_HINTS - 1] = arrays.request[0]["serial"] & 255
+
+
+@inner
+def narrow_keywords(arrays: Arrays, group: Record) -> tuple[int, int]:
+    """The part of `entries` in which a group's matching keywords lie. It asks memory for their records."""
+    start, end = bounds_of(group["keywords"])
+    if end - start > _FEW_KEYWORDS:
+        return start, end
+    likely, hint = 0, arrays.request[0]["serial"] & 255
+    for place in range(start, end):
+        likely |= (
+            int(arrays.matched_hints[arrays.entries[place] >> 32 & MATCHED_HINTS - 1] == hint)
+            << place - start
+        )
+    first = last = start + trailing_zeros(likely) if likely else end
+    while likely:
+        last = start + trailing_zeros(likely) + 1
+        prefetch(arrays.keywords, arrays.entries[last - 1] & LOW_HALF)
+        likely &= likely - 1
+    return first, last
+
+
+@inner
+def best_keyword(arrays: Arrays, group: Record, place: int, end: int) -> int:
+    """Of those in a part of `entries`."""
     entries, matched, count = arrays.entries, arrays.matched, arrays.request[0]["matched"]
-    place, end = bounds_of(group["keywords"])
     best = other = 0
     while place < end and other < count:
         key = entries[place] >> 32

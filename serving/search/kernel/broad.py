@@ -3,7 +3,7 @@
 from adindex.core.index.arrays import Arrays
 from adindex.core.index.jit import inner
 from adindex.core.index.packing import BROAD, LABEL_BITS, OPTIONAL_LABEL, RUN
-from adindex.core.index.structures.int_table import may_have_key, prefetch_key
+from adindex.core.index.structures.int_table import likely_key, prefetch_key
 from adindex.core.index.structures.sort import sort_distinct
 from adindex.core.index.write.keyword_trie import ENDS_KEYWORD, next_optional_step, step_bit
 from adindex.serving.search.kernel.lattice import (
@@ -96,7 +96,7 @@ def _list_likely_steps(arrays: Arrays, key: int, first: int, last: int, start: i
         prefetch_key(arrays, key << LABEL_BITS | labels[place] >> 1)
     for place in places:
         listed[end] = place
-        end += may_have_key(arrays, key << LABEL_BITS | labels[place] >> 1)
+        end += likely_key(arrays, key << LABEL_BITS | labels[place] >> 1) != 0
     return end
 
 

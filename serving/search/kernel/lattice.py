@@ -7,11 +7,11 @@ numbered so that every edge leads to a higher one. `core.text.query` does the sa
 from adindex.core.index.arrays import Arrays, Symbols
 from adindex.core.index.jit import inner, prefetch
 from adindex.core.index.layout import Bytes
-from adindex.core.index.packing import EXACT, LABEL_BITS, OPTIONAL_LABEL, PHRASE, RUN, RUN_LABEL
-from adindex.core.index.structures.int_table import find_key, prefetch_key
+from adindex.core.index.packing import BROAD, EXACT, LABEL_BITS, OPTIONAL_LABEL, PHRASE, RUN, RUN_LABEL
+from adindex.core.index.structures.int_table import find_key, likely_key, prefetch_key
 from adindex.core.index.structures.pair_filter import may_have_pair
 from adindex.core.index.structures.sort import first_at_least, sort_distinct
-from adindex.core.index.structures.symbols import find_symbol
+from adindex.core.index.structures.symbols import find_until
 from adindex.core.index.write.keyword_trie import ENDS_KEYWORD, next_optional_step, step_bit
 
 # Bytes that UTF-8 never uses. FORM is followed by that form's stems. It stands for the query's latest
@@ -24,14 +24,13 @@ BOUNDARY = (1 << _INSIDE_BITS) - 1
 MAX_EDGES = BOUNDARY
 MAX_SPANS = 1 << 18
 LOW_PART = (1 << LABEL_BITS) - 1
+_PREFETCHED_EDGES = 6
 
 
 @inner
 def read_symbol(symbols: Symbols, text: Bytes, start: int) -> tuple[int, int]:
-    end = start
-    while text[end] != END_OF_STRING:
-        end += 1
-    return find_symbol(symbols, text, start, end), end + 1
+    symbol, end = find_until(symbols, text, start, END_OF_STRING)
+    return symbol, end + 1
 
 
 @inner
@@ -146,6 +145,27 @@ def _drop_least(arrays: Arrays, size: int) -> int:
         place, child = child, 2 * child + 1
     heap[place] = heap[last]
     return last
+
+
+@inner
+def prefetch_steps(arrays: Arrays, edges: int) -> None:
+    """A walk waits for memory at each step. This begins the usual first steps of all the walks together."""
+    labels, codes, count = arrays.edge_labels[: min(edges, _PREFETCHED_EDGES)], arrays.walk_states, 0
+    for edge in range(len(labels)):
+        for root in range(PHRASE if edge else EXACT, BROAD + 1):
+            codes[count], codes[count + 1] = root << LABEL_BITS | labels[edge], edge << 2 | root
+            prefetch_key(arrays, codes[count])
+            count += 2
+    place = 0
+    while place < count:
+        key, edge, root = likely_key(arrays, codes[place]), codes[place + 1] >> 2, codes[place + 1] & 3
+        place += 2
+        if key:
+            for other in range(len(labels)):
+                if labels[other] > labels[edge] if root == BROAD else other == edge + 1:
+                    codes[count], codes[count + 1] = key << LABEL_BITS | labels[other], other << 2 | root
+                    prefetch_key(arrays, codes[count])
+                    count += 2
 
 
 @inner

@@ -15,6 +15,7 @@ from adindex.serving.search.kernel.lattice import (
     add_match,
     boundary,
     follow,
+    prefetch_steps,
     read_forms,
     read_symbol,
     walk,
@@ -29,6 +30,7 @@ def _match_words(arrays: Arrays, words: int, edges: int, exact_too: bool) -> Non
     if edges:
         sort_pairs(arrays.edge_nodes, arrays.edge_labels, edges)
         if exact_too:
+            prefetch_steps(arrays, edges)
             walk(arrays, EXACT, boundary(0), boundary(words), edges)
         walk(arrays, PHRASE, boundary(0), boundary(words), edges)
         match_broad(arrays, edges)

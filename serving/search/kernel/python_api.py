@@ -165,17 +165,18 @@ def new_bytes(address: int, size: int) -> int:
 
 @inner
 def new_str(address: int, size: int) -> int:
-    """Most text is ASCII, which needs no decoding."""
-    text, high_bits = bytes_at(address, size), 0
-    for byte in text:
-        high_bits |= byte >> 7
-    if high_bits:
-        return _made(_from_utf8(address, size))
-    made = _made(_new_text(size, _LAST_ASCII))
-    letters = bytes_at(made + ASCII_OFFSET, size)
-    for place in range(size):
-        letters[place] = text[place]
-    return made
+    """Most text is ASCII, which needs no decoding, so it is checked only as it is copied."""
+    text, all_bits = bytes_at(address, size), 0
+    if size and text[0] <= _LAST_ASCII:
+        made = _made(_new_text(size, _LAST_ASCII))
+        letters = bytes_at(made + ASCII_OFFSET, size)
+        for place in range(size):
+            letters[place] = byte = text[place]
+            all_bits |= byte
+        if all_bits <= _LAST_ASCII:
+            return made
+        release(made)
+    return _made(_from_utf8(address, size))
 
 
 @inner

@@ -6,7 +6,7 @@ from adindex.core.index.layout import Record
 from adindex.core.index.packing import SEARCH, START
 from adindex.core.index.score import quality_of, score
 from adindex.core.index.structures.sorted_lists import bounds_of
-from adindex.serving.search.kernel.bids import best_keyword, eligible_bid
+from adindex.serving.search.kernel.bids import best_keyword, eligible_bid, narrow_keywords
 from adindex.serving.search.kernel.coverage import sufficient_coverage
 from adindex.serving.search.kernel.eligibility import ad_passes, campaign_passes, delivers, is_targeted
 from adindex.serving.search.kernel.queue import AD, push, tie_of
@@ -105,12 +105,16 @@ def screen_visits(arrays: Arrays, count: int) -> int:
     count, kept = kept, 0
     for each in visits[:count]:
         group = arrays.ad_groups[each["group"]]
+        by_keyword = is_search and not group["auto_match"]
+        each["start"], each["end"] = narrow_keywords(arrays, group) if by_keyword else (0, 0)
         start, end = bounds_of(group["ads"])
         for place in range(start, start if each["ad"] else min(end, start + _MOST_ADS_AHEAD)):
             prefetch(arrays.ads, arrays.entries[place])
             if arrays.request[0]["excludes_ads"]:
                 prefetch(arrays.ad_exclusions, arrays.entries[place])
-        each["keyword"] = best_keyword(arrays, group) if is_search and not group["auto_match"] else 0
+    for each in visits[:count]:
+        group = arrays.ad_groups[each["group"]]
+        each["keyword"] = best_keyword(arrays, group, each["start"], each["end"])
         prefetch(arrays.keywords, each["keyword"])
         # A group that matches automatically may hold a whole catalogue, and so is reached ad by ad.
         if each["keyword"] or not is_search or (group["auto_match"] and each["ad"]):
@@ -138,7 +142,8 @@ def visit_ad(arrays: Arrays, slot: int) -> None:
     request, group_slot = arrays.request[0], arrays.ads[slot]["group"]
     group = arrays.ad_groups[group_slot]
     needs_keyword = request["kind"] == SEARCH and not group["auto_match"]
-    keyword = best_keyword(arrays, group) if needs_keyword else 0
+    start, end = narrow_keywords(arrays, group) if needs_keyword else (0, 0)
+    keyword = best_keyword(arrays, group, start, end)
     if (needs_keyword and not keyword) or not _may_compete(arrays, group_slot):
         return
     zone = arrays.campaign_visits[group["campaign"]]["zone"]

@@ -11,6 +11,7 @@ from adindex.core.index.packing import DISPLAY, SECOND_PRICE
 from adindex.core.index.structures.sort import sort_distinct
 from adindex.core.index.structures.symbols import sorts_before
 from adindex.core.index.write.prechecks import set_user_masks
+from adindex.serving.search.kernel.bids import note_matched
 from adindex.serving.search.kernel.candidates import queue_candidates, take_candidates
 from adindex.serving.search.kernel.coverage import read_covering_terms
 from adindex.serving.search.kernel.eligibility import place_user_facts
@@ -48,6 +49,7 @@ def _start(arrays: Arrays, first: Arrays, text: Bytes, covering_terms: Bytes) ->
     if request["kind"] == DISPLAY:
         match_anchors(arrays)
     request["matched"] = sort_distinct(arrays.matched, request["matched"])
+    note_matched(arrays)
     if request["has_candidates"]:
         queue_candidates(arrays, first)
     else:

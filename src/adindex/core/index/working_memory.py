@@ -64,6 +64,7 @@ WORKING_MEMORY: dict[str, np.dtype[Any]] = {
     "walk_states": np.dtype("i8"),
     "query_labels": np.dtype("i8"),
     "matched": np.dtype("i8"),  # keys
+    "matched_hints": np.dtype("u1"),  # see bids.py
     "negating": np.dtype("i8"),  # those of them that are matched without synonyms
     "next_labels": np.dtype("i8"),
     "user": np.dtype("i8"),  # an attribute set at 0
@@ -79,7 +80,7 @@ WORKING_MEMORY: dict[str, np.dtype[Any]] = {
     "first_candidates": np.dtype("i4"),  # by level
     "next_candidates": np.dtype("i4"),
     "probes": record(string="i4", bucket="i4", symbol="i4", pending="i4"),  # see `find_many`
-    "visits": record(group="i4", ad="i4", keyword="i4"),  # those that wait for memory together
+    "visits": record(group="i4", ad="i4", keyword="i4", start="i4", end="i4"),  # see scoring.py
     "excluded_items": np.dtype("i8"),
     "clock": record(offset="i8", latest="i8"),  # by zone
     "queue": record(bound="f8", tie="i8", place="i4", detail="i4"),

@@ -84,15 +84,15 @@ def prefetch_key(arrays: Arrays, code: int) -> None:
 
 
 @inner
-def may_have_key(arrays: Arrays, code: int) -> bool:
-    """Waits only for the table, and asks memory for what `find_key` would read next."""
+def likely_key(arrays: Arrays, code: int) -> int:
+    """It is 0 only if there is none. Waits only for the table, and asks for what `find_key` reads next."""
     table, tag = arrays.key_table, _tag_of(code)
     bucket = bucket_of(code, len(table))
     while table[bucket] and table[bucket] & ~_NUMBER != tag:
         bucket = next_bucket(bucket, len(table))
     prefetch(arrays.key_codes, table[bucket] & _NUMBER)
     prefetch(arrays.key_steps, table[bucket] & _NUMBER)
-    return bool(table[bucket])
+    return int(table[bucket] & _NUMBER)
 
 
 @inner

@@ -150,10 +150,15 @@ def place_of(symbols: Symbols, symbol: int) -> tuple[int, int]:
 
 
 @inner
+def _hash_with(value: int, byte: int) -> int:
+    return (value + byte + 1) * 0x100000001B3
+
+
+@inner
 def hash_of(text: Bytes, start: int, end: int) -> int:
     value = 0
     for place in range(start, end):
-        value = (value + text[place] + 1) * 0x100000001B3
+        value = _hash_with(value, text[place])
     return value
 
 
@@ -179,6 +184,15 @@ def _probe(symbols: Symbols, text: Bytes, start: int, end: int, bucket: int) -> 
 def find_symbol(symbols: Symbols, text: Bytes, start: int, end: int) -> int:
     bucket = bucket_of(hash_of(text, start, end), len(symbols.table))
     return int(symbols.table[_probe(symbols, text, start, end, bucket)])
+
+
+@inner
+def find_until(symbols: Symbols, text: Bytes, start: int, closing: int) -> tuple[int, int]:
+    """The same for the string that a closing byte ends. It also gives where that byte is."""
+    value, end = 0, start
+    while text[end] != closing:
+        value, end = _hash_with(value, text[end]), end + 1
+    return int(symbols.table[_probe(symbols, text, start, end, bucket_of(value, len(symbols.table)))]), end
 
 
 @inner

@@ -17,7 +17,7 @@ from adindex.core.index.arrays import Arrays
 from adindex.core.index.jit import compiled, inner
 from adindex.core.index.layout import Ints
 from adindex.core.index.packing import BROAD, LABEL_BITS, OPTIONAL_LABEL, RUN, RUN_LABEL, TERM
-from adindex.core.index.structures.int_table import add_code, fit_codes, may_have_key, prefetch_key
+from adindex.core.index.structures.int_table import add_code, fit_codes, likely_key, prefetch_key
 from adindex.core.index.structures.pair_filter import add_pair, fit_pairs
 from adindex.core.index.structures.sort import places_in, sort_distinct
 from adindex.core.index.structures.symbols import intern
@@ -172,7 +172,7 @@ def _walk_all(
             for row in rows:
                 prefetch_key(arrays, keys[row] << LABEL_BITS | tokens[offsets[row] + depth])
             for row in rows:
-                may_have_key(arrays, keys[row] << LABEL_BITS | tokens[offsets[row] + depth])
+                likely_key(arrays, keys[row] << LABEL_BITS | tokens[offsets[row] + depth])
             for row in rows:
                 keys[row] = _step(arrays, count, keys[row], tokens[offsets[row] + depth])
                 walking[left] = row
