@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from types import TracebackType
-from typing import TYPE_CHECKING, Self, Unpack, cast
+from typing import TYPE_CHECKING, Any, Self, Unpack, cast
 
 from adindex.core.config.loading import load_config
 from adindex.core.deployment import Deployment
@@ -59,7 +59,9 @@ class AdIndex:
 
     def lookup(self, query: str | None = None, **fields: Unpack[LookupArguments]) -> Answer:
         """The best eligible ads."""
-        lookup = checked_lookup({**fields, "query": query})
+        arguments: dict[str, Any] = fields  # type: ignore[assignment]
+        arguments["query"] = query
+        lookup = checked_lookup(arguments)
         if lookup.after is not None:
             self._await(lookup.after)
         return self._answer(lookup) if lookup.track else self._follower.served().lookup(lookup)

@@ -41,6 +41,7 @@ log = logging.getLogger(__name__)
 if TYPE_CHECKING:  # Only a configuration with [click_model] loads it.
     from adindex.serving.rerank.click_ranking import ClickRanking
 
+_NOT_INTACT = "A change could not be applied, and the index is loading again."
 _ENTRIES_AT_ONCE = 2_000
 # Lookups wait while changes are applied to the index, so a backlog goes in a little at a time.
 _EVENTS_AT_ONCE = 2_000
@@ -133,7 +134,8 @@ class LiveVersion:
             return EncodedAnswer(msgspec.Raw(encoded), answer.version, answer.lag_ms)
         lookup = self._users.for_search(lookup)
         with self._lock:
-            self._require_intact()
+            if not self.intact:
+                raise UnavailableError(_NOT_INTACT)
             ads = self._shards.search_json(lookup, self._shards.time_of(lookup))
             return EncodedAnswer(msgspec.Raw(ads), self.manifest.version, self.lag_ms)
 
@@ -267,15 +269,12 @@ class LiveVersion:
     def _open_whole(self, store: Store, manifest: Manifest) -> ChangedRows:
         return ChangedRows({table: table_of(store, manifest, table) for table in self._read_whole})
 
-    def _require_intact(self) -> None:
-        if not self.intact:
-            raise UnavailableError("A change could not be applied, and the index is loading again.")
-
     def _answer(self, lookup: Lookup, at: int, user_id: str | int | None = None) -> Answer:
-        self._require_intact()
+        if not self.intact:
+            raise UnavailableError(_NOT_INTACT)
         shards, clicks = self._shards, self._clicks
         ads = clicks.search(shards, lookup, at, user_id) if clicks else shards.search(lookup, at)
-        return Answer(ads, self.manifest.version, self.lag_ms)
+        return Answer(ads, self.manifest.version, self._lag.measure() // MILLISECOND)
 
     def _judge(
         self, batches: Sequence[Batch], rows: ChangedRows, whole: ChangedRows

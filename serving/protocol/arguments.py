@@ -11,6 +11,7 @@ from adindex.serving.protocol.ad_states import AdSelection, only_owner
 from adindex.serving.protocol.messages import Lookup, Value
 
 T = TypeVar("T")
+_encode = msgspec.json.Encoder().encode
 
 Ids = list[str] | list[int] | list[str | int]
 Values = list[str] | list[int] | list[float] | list[Value]
@@ -77,7 +78,10 @@ def checked(kind: type[T], arguments: object) -> T:
     try:
         request = msgspec.convert(arguments, kind)
         # The index takes only what could have come as JSON, and Python's text may hold more.
-        msgspec.json.encode(_without_relevances(request))
+        if isinstance(request, Lookup) and isinstance(request.items, dict):
+            _encode(msgspec.structs.replace(request, items=list(request.items)))  # Numbers are slow to print.
+        else:
+            _encode(request)
     except UnicodeEncodeError as error:
         raise InputError(f"{error.object[:60]!a} is not valid Unicode. Give it in UTF-8.") from None
     except (ValueError, TypeError) as error:
@@ -87,8 +91,7 @@ def checked(kind: type[T], arguments: object) -> T:
 
 def checked_lookup(arguments: dict[str, Any]) -> Lookup:
     """The same for a search of this process, which checks `items` as it reads them, many times as fast."""
-    items = arguments.get("items")
-    if type(items) not in (list, dict):
+    if "items" not in arguments or type(items := arguments["items"]) not in (list, dict):
         return checked(Lookup, arguments)
     lookup = checked(Lookup, arguments | {"items": None})
     lookup.items = items
@@ -98,13 +101,6 @@ def checked_lookup(arguments: dict[str, Any]) -> Lookup:
 def as_texts(ids: Iterable[str | int]) -> list[str]:
     """A member of a text enum counts by its value, as in JSON, where `str` would give its name."""
     return [each if isinstance(each, str) else str(each) for each in ids]
-
-
-def _without_relevances(request: object) -> object:
-    """They are known to be numbers, and printing them would take as long as the search."""
-    if isinstance(request, Lookup) and isinstance(request.items, dict):
-        return msgspec.structs.replace(request, items=list(request.items))
-    return request
 
 
 def one_ad(ad_id: str | int, arguments: StateArguments) -> AdSelection:

@@ -6,6 +6,7 @@ import msgspec
 
 from adindex.core.index.arrays import Arrays
 from adindex.core.index.packing import DISPLAY
+from adindex.core.index.precompile import precompile
 from adindex.serving.protocol.answer_size import MAX_ANSWER_BYTES, too_large
 from adindex.serving.protocol.messages import Ad, too_slow
 from adindex.serving.search.kernel.ad_objects import make_ads, prepare_objects
@@ -21,7 +22,9 @@ class AnswerEncoders:
 
     def __init__(self, arrays: Arrays) -> None:
         self._arrays = arrays
-        self._address = arrays.address
+        self._address, self._used = arrays.address, arrays.used
+        self._write_json, self._make_ads = precompile(write_json), precompile(make_ads)
+        self._recall_ads = precompile(recall_ads)
         self._answer = arrays["answer"].data
         self._doubles_used = arrays["request"]["hit_doubles"]
         prepare_objects(arrays)
@@ -37,19 +40,19 @@ class AnswerEncoders:
     def to_objects(self, count: int) -> list[Ad]:
         if not count:
             return []
-        may_be_kept = self._kind[0] == DISPLAY and count <= MOST_KEPT and not self._arrays.used["fields"]
+        may_be_kept = self._kind[0] == DISPLAY and count <= MOST_KEPT and not self._used["fields"]
         if may_be_kept:
             copies: list[Any] = [None] * count
-            if recall_ads(self._address, count, id(copies)):
+            if self._recall_ads(self._address, count, id(copies)):
                 return copies
         ads: list[Ad] = _decode(self._write(count, 0))
-        make_ads(self._address, count, id(ads))
+        self._make_ads(self._address, count, id(ads))
         if may_be_kept:
             keep_ads(self._address, count, id(ads), id(self._recent_ads))
         return ads
 
     def _write(self, count: int, doubles: int) -> memoryview:
-        while (size := write_json(self._address, count, doubles)) < 0:
+        while (size := self._write_json(self._address, count, doubles)) < 0:
             self._arrays.reserve("answer", -size)
             self._answer = self._arrays["answer"].data
         if not 0 < size <= MAX_ANSWER_BYTES:

@@ -7,6 +7,7 @@ from operator import attrgetter
 
 from adindex.core.errors import InputError
 from adindex.core.index.index import Index
+from adindex.core.index.precompile import precompile
 from adindex.core.text.limits import count_words
 from adindex.core.text.query import own_stems
 from adindex.core.text.reader import LONGEST_CACHED_PIECE, MAX_CACHED_PIECES, TextReader, Word
@@ -44,6 +45,7 @@ class QueryEncoder:
         self._arrays, self._address = index.arrays, index.arrays.address
         self._synonyms = synonyms_of(reader.rules) or None
         self._pieces = _Pieces(reader)
+        self._encode_plain = precompile(encode_plain_query)
         self._stem = lru_cache(MAX_CACHED_PIECES)(reader.stem)
         self._find_ignored = dict.fromkeys(reader.ignored, True).get
         self._may_be_plain = reader.changed_endings is not None and not self._synonyms
@@ -54,7 +56,7 @@ class QueryEncoder:
     def encode(self, query: str) -> bytes:
         return (
             self._may_be_plain
-            and encode_plain_query(self._address, id(query), id(self._stem), id(self._find_ignored))
+            and self._encode_plain(self._address, id(query), id(self._stem), id(self._find_ignored))
         ) or self.encode_any(query)
 
     def encode_any(self, query: str) -> bytes:

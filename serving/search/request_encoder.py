@@ -47,7 +47,8 @@ class RequestEncoder:
         self._encode_query = QueryEncoder(index).encode
         self._coverage = Coverage(index.reader)
         self._request = self._arrays["request"].view(np.uint8).data
-        self._numbers: tuple[float | None, ...] = ()
+        self._at, self._used = self._arrays["request"]["at"].data, self._arrays.used
+        self._settings: tuple[object, ...] = ()
         self._set_filter([])
         self._fields: list[str] | None = None
         self._excluding_items = False
@@ -79,13 +80,15 @@ class RequestEncoder:
             self._excluding_items = bool(lookup.exclude_items)
         if lookup.items is not None:
             self._set_candidates(lookup.items)
-        if (numbers := _numbers_of(lookup)) != self._numbers:
-            _NUMBERS.pack_into(self._request, 0, *[min(number or 0, _LARGEST) for number in numbers])
-            self._numbers = numbers
-        kind, auction = _KINDS[lookup.kind], _AUCTIONS[lookup.auction]
-        _SETTINGS.pack_into(self._request, _NUMBERS.size, at, kind, auction, lookup.items is not None)
+        kind = "search" if lookup.query else lookup.kind
+        if (
+            settings := (_numbers_of(lookup), kind, lookup.auction, lookup.items is not None)
+        ) != self._settings:
+            self._set_settings(*settings)
+            self._settings = settings
+        self._at[0] = at
         if lookup.query and (
-            lookup.min_relevance or (lookup.items is None and self._arrays.used["item_terms.ends"] > 1)
+            lookup.min_relevance or (lookup.items is None and self._used["item_terms.ends"] > 1)
         ):
             return strings, self._encode_covering_terms(lookup.query)
         return strings, b""
@@ -98,6 +101,12 @@ class RequestEncoder:
             for shard, name in product(self._shards, ("covering_terms", "word_order", "term_keys")):
                 shard.reserve(name, len(encoded))
         return encoded
+
+    def _set_settings(
+        self, numbers: tuple[float | None, ...], kind: str, auction: str | None, has_items: bool
+    ) -> None:
+        _NUMBERS.pack_into(self._request, 0, *[min(number or 0, _LARGEST) for number in numbers])
+        _SETTINGS.pack_into(self._request, _NUMBERS.size, 0, _KINDS[kind], _AUCTIONS[auction], has_items)
 
     def _set_filter(self, rule: Rule) -> None:
         for shard in self._shards:

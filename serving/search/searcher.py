@@ -8,6 +8,7 @@ import pyarrow as pa
 from adindex.core.errors import InputError
 from adindex.core.index.files import touch_pages
 from adindex.core.index.index import Index
+from adindex.core.index.precompile import precompile
 from adindex.core.index.write.item_bounds import LEVELS
 from adindex.core.index.write.prechecks import USER_MASKS
 from adindex.core.times import MINUTE, now, read_zone, to_micros
@@ -90,7 +91,7 @@ class Searcher:
                 clocks.set_minute(minute)
         if lookup.limit > MAX_LIMIT:  # as a top-k merge may ask
             self._reserve_hits(sum(shard.used["ads"] for shard in self._shards))
-        count = search(self._address, id(strings), id(covering_terms), nanoseconds)
+        count = precompile(search)(self._address, id(strings), id(covering_terms), nanoseconds)
         if count == OUT_OF_TIME:
             raise too_slow()
         return count

@@ -74,7 +74,8 @@ class Lag:
 
     def measure(self) -> int:
         watermark, by_steady_clock = self._last
-        return max(self._now() - watermark, steady_clock() - by_steady_clock)
+        lag, steady_lag = self._now() - watermark, steady_clock() - by_steady_clock
+        return lag if lag > steady_lag else steady_lag
 
     def update(self, state: ViewState, read_at: int, steady_at: int) -> bool:
         """Takes a state whose head has been reached, and says whether that has a watermark.

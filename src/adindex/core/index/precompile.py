@@ -6,13 +6,14 @@ import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numba
 
 from adindex.core.errors import InputError
-from adindex.core.index.jit import require_writable_cache
+from adindex.core.index.jit import Function, require_writable_cache
 
 # Its input ends only when its parent does.
 _PROGRAM = """
@@ -24,9 +25,13 @@ os._exit(0)
 """
 
 
-def precompile(function: Any) -> None:
-    """Compiles, or loads, a function that takes only integers."""
-    function.compile(_signature_of(function))
+@cache
+def precompile(function: Function) -> Function:
+    """Compiles, or loads, a function that takes only integers.
+
+    It gives the compiled form, a call of which spares Numba's look at the type of each argument.
+    """
+    return cast(Function, cast(Any, function).compile(_signature_of(function)))
 
 
 def precompile_beside(function: Any, other_work: Callable[[], object]) -> None:
