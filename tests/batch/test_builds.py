@@ -1,13 +1,15 @@
 import shutil
 
 import msgspec
+import pyarrow.parquet as pq
 import pytest
 
 from adindex.core.errors import InputError, RefusedError
 from adindex.core.model.events import NO_ROW, Event
 from adindex.core.times import DAY, HOUR, MINUTE, now
+from adindex.importer.snapshot import staging
 from adindex.speed.view.increments import events_in, read_increment
-from tests.support.shops import keyword
+from tests.support.shops import Shop, keyword
 
 
 def test_a_merge_takes_the_waiting_changes_and_shares_the_rest(shop):
@@ -22,6 +24,31 @@ def test_a_merge_takes_the_waiting_changes_and_shares_the_rest(shop):
     assert second.base_rows["ads"] == first.base_rows["ads"]
     assert set(second.index_files()) & set(first.index_files())
     assert shop.merge() is None
+
+
+def test_rows_that_are_too_many_for_memory_give_the_same_version(shop, monkeypatch):
+    rows = [keyword(n, n % 7, active=n % 5 > 0, ad_group_id=1 + n % 9 // 8) for n in range(1_080)]
+    reads, parquet_file = [], pq.ParquetFile
+    monkeypatch.setattr(
+        pq, "ParquetFile", lambda path, **given: reads.append(path) or parquet_file(path, **given)
+    )
+
+    def build(site):
+        site.snapshot("keywords", [*rows, keyword(1_080, text="!")])
+        reads.clear()
+        built = site.build()
+        counts = {table: (each.rejected, each.orphaned) for table, each in built.report.tables.items()}
+        measures = msgspec.structs.replace(built.measures, measured_at=0)
+        return built.index, measures, counts, built.report.showable_ads
+
+    def has_read_rows():
+        return any("/work/" in str(path) and str(path).endswith("keywords.parquet") for path in reads)
+
+    from_memory = build(shop)
+    assert not has_read_rows() and from_memory[2]["keywords"] == (1, 120)
+    monkeypatch.setattr(staging, "_MOST_CACHED_BYTES", 1_000)
+    assert build(Shop(shop.folder.with_name("other"))) == from_memory
+    assert has_read_rows()
 
 
 def test_only_a_build_can_make_the_first_version(shop):

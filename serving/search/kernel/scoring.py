@@ -13,6 +13,7 @@ from adindex.serving.search.kernel.queue import AD, push, tie_of
 from adindex.serving.search.kernel.time_limit import is_out_of_time
 
 _MOST_ADS_AHEAD = 16
+_INTEGERS_IN_A_LINE = 8
 
 
 @inner
@@ -87,8 +88,9 @@ def screen_visits(arrays: Arrays, count: int) -> int:
     for each in visits[:count]:
         group = arrays.ad_groups[each["group"]]
         campaign = arrays.campaigns[group["campaign"]]
-        prefetch(arrays.programs, group["targeting"])
-        prefetch(arrays.programs, campaign["targeting"])
+        for rule in (group["targeting"], campaign["targeting"]):
+            prefetch(arrays.programs, rule)
+            prefetch(arrays.programs, rule + _INTEGERS_IN_A_LINE)
         prefetch(arrays.advertisers, campaign["advertiser"])
         prefetch(arrays.entries, campaign["guards"][START])
     for each in visits[:count]:

@@ -9,11 +9,13 @@ import pytest
 from adindex.core.config.tables import Mapping, TextRules
 from adindex.core.index.index import Index
 from adindex.core.index.layout import STORED
+from adindex.core.index.structures import symbols
 from adindex.core.index.structures.sorted_lists import Members, _in_order
 from adindex.core.index.structures.symbols import all_symbols
 from adindex.core.index.write import records
 from adindex.core.model.rows import row_schema
 from adindex.core.model.tables import MATCH_TYPES
+from tests.support.index_rows import as_tables
 
 WORDS = ["red", "dress", "for", "10oz", "silk", "上海", "cart", "on", "bags"]
 
@@ -48,6 +50,34 @@ def test_a_trie_from_a_second_thread_is_the_same(monkeypatch):
     beside = written(keywords(1))
     for name in STORED:
         assert alone.filled(name).tobytes() == beside.filled(name).tobytes(), name
+
+
+@pytest.mark.parametrize("worth_a_call", [1, 1_000], ids=["chunk by chunk", "joined"])
+def test_rows_in_chunks_give_the_same_index(monkeypatch, worth_a_call):
+    rows = keywords(3)
+    whole = written(rows)
+    monkeypatch.setattr(symbols, "_WORTH_A_CALL", worth_a_call)
+    chunked = written(pa.concat_tables([rows[:7], rows[7:7], rows[7:200], rows[200:]]))
+    for name in STORED:
+        assert whole.filled(name).tobytes() == chunked.filled(name).tobytes(), name
+
+
+def test_each_posting_list_is_best_first():
+    rng, ids = random.Random(4), list(map(str, range(400)))
+    tables = as_tables(
+        campaigns=[{"id": "c", "advertiser_id": "v", "kind": "search"}],
+        ad_groups=[{"id": n, "campaign_id": "c", "default_bid_micros": rng.randint(1, 9)} for n in ids],
+        ads=[{"id": n, "ad_group_id": n} for n in ids],
+        keywords=[{"id": n, "ad_group_id": n, "text": rng.choice(WORDS), "match_type": "exact"} for n in ids],
+    )
+    index = Index.empty(Mapping({}, TextRules(), None))
+    for table, rows in tables.items():
+        index.write(table, rows)
+    index.seal()
+    lists = np.split(index.arrays.postings, index.arrays.posting_starts[1:-1])
+    assert sum(map(len, lists)) == 2 * len(ids)  # Under its keyword, and in its campaign's list.
+    for postings in lists:
+        assert postings.tolist() == sorted(postings.tolist(), key=lambda each: (-each[0], each[1]))
 
 
 def test_a_text_is_stored_once_however_often_its_row_is_written():

@@ -74,6 +74,15 @@ def test_the_key_follows_a_module_that_gives_only_an_intrinsic(monkeypatch):
     assert cache_key.__wrapped__(module) != before
 
 
+def test_the_cached_indexer_runs_without_loading_the_allocator():
+    program = (
+        "from adindex.batch.engines.base import _load_indexer; _load_indexer()\n"
+        "from numba.core.runtime import rtsys; print(rtsys._init)"
+    )
+    runs = [subprocess.check_output([sys.executable, "-c", program], text=True) for _ in range(2)]
+    assert runs[-1].split() == ["False"]
+
+
 def test_a_truncated_cache_is_compiled_again_and_mended(tmp_path, result_and_cache_hits):
     result_and_cache_hits()
     for pattern in ("*.nbc", "*.nbi"):

@@ -322,3 +322,13 @@ def test_a_large_batch_is_read_like_a_small_one(cell):
         small, large = (read(pa.array([cell] * size, pa.string())) for size in (1, 200))
         assert small.values[0] == large.values[-1]
         assert (small.faults and small.faults[0]) == (large.faults and large.faults[-1])
+
+
+def test_each_keyword_of_a_mixed_batch_is_read_as_it_is_alone():
+    cells = ["red dress", None, " red", "  ", "", "[red]", "-red", "a-b", "红色", "!", "a " * 16, "a " * 21]
+    cells += ["dress " * 19 + "x", "é" * 33, "a" * 201, "red +dress"]
+    large = read_as_keywords(pa.array(cells * 10, pa.string()))
+    for place, cell in enumerate(cells):
+        alone = read_as_keywords(pa.array([cell], pa.string()))
+        assert large.values[place] == alone.values[0], cell
+        assert large.faults[place].as_py() == (alone.faults and alone.faults[0].as_py()), cell
