@@ -91,7 +91,7 @@ class Searcher:
                 clocks.set_minute(minute)
         if lookup.limit > MAX_LIMIT:  # as a top-k merge may ask
             self._reserve_hits(sum(shard.used["ads"] for shard in self._shards))
-        count = precompile(search)(self._address, id(strings), id(covering_terms), nanoseconds)
+        count: int = precompile(search)(self._address, id(strings), id(covering_terms), nanoseconds)
         if count == OUT_OF_TIME:
             raise too_slow()
         return count
