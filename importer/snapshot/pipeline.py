@@ -209,7 +209,8 @@ def _in_parallel(
 
 def _import_table(opened: Import, table: str) -> TableOutcome:
     started = time.monotonic()
-    staged = [stage(reader, opened.scratch) for reader in opened.tables[table].readers]
+    readers = opened.tables[table].readers
+    staged = [stage(reader, opened.scratch, len(readers) == 1) for reader in readers]
     with opened.database.cursor() as connection:
         deduplicated = deduplicate(table, staged, opened.scratch / f"{table}.parquet", connection)
     return opened.check_table(

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from adindex.core.model.bundles import has_bundles
 from adindex.core.store.row_files import row_writer
+from adindex.importer.mapping.values.column import constant
 from adindex.importer.snapshot.block_reader import ORIGINS, Batch, BlockReader
 from adindex.importer.sources.snapshot import ORIGIN
 
@@ -49,20 +50,32 @@ class Kept(NamedTuple):
     read: int
 
 
-def stage(reader: BlockReader, folder: Path) -> Staged:
+def stage(reader: BlockReader, folder: Path, is_only_block: bool) -> Staged:
     cached: list[pa.Table] = []
 
     def batches() -> Iterator[Kept]:
-        size = 0
+        # Rows that deduplication will write again are not worth keeping.
+        room = _MOST_CACHED_BYTES if is_only_block and not reader.mapper.order_type else 0
         for batch in read_kept(reader):
-            cached.append(batch.rows)
-            if (size := size + batch.rows.nbytes) > _MOST_CACHED_BYTES:
+            room -= batch.rows.nbytes
+            if room > 0:
+                cached.append(_copied(batch.rows))
+            else:
                 cached.clear()
             yield batch
 
     staged = stage_kept(reader.table, reader.number, reader.mapper.order_type, batches(), folder)
     staged.cached = pa.concat_tables(cached) if cached else None
     return staged
+
+
+def _copied(rows: pa.Table) -> pa.Table:
+    """A column that is mapped unchanged would keep its whole source batch in memory."""
+    columns = [
+        pa.concat_arrays(each.chunks) if each.null_count < len(each) else constant(None, each.type, len(each))
+        for each in rows.columns
+    ]
+    return pa.table(columns, rows.schema)
 
 
 def read_kept(reader: BlockReader) -> Iterator[Kept]:

@@ -274,7 +274,8 @@ class LiveVersion:
             raise UnavailableError(_NOT_INTACT)
         shards, clicks = self._shards, self._clicks
         ads = clicks.search(shards, lookup, at, user_id) if clicks else shards.search(lookup, at)
-        return Answer(ads, self.manifest.version, self._lag.measure() // MILLISECOND)
+        lag_ms = self._lag.measure() // MILLISECOND  # The property would cost each lookup a call.
+        return Answer(ads, self.manifest.version, lag_ms)
 
     def _judge(
         self, batches: Sequence[Batch], rows: ChangedRows, whole: ChangedRows

@@ -35,9 +35,9 @@ _LARGEST = 1 << 62
 _KINDS = {"search": SEARCH, "display": DISPLAY}
 _AUCTIONS = {None: 0, "first_price": FIRST_PRICE, "second_price": SECOND_PRICE}
 _numbers_of = attrgetter(*LOOKUP_NUMBERS)
-# The `request` record starts with the lookup's own numbers, and goes on from `at` to `has_candidates`.
+# The `request` record starts with the lookup's own numbers, and then has `at`, and the three settings.
 _NUMBERS = struct.Struct("".join(np.dtype(kind).char for kind in LOOKUP_NUMBERS.values()))
-_SETTINGS = struct.Struct("qqqq")
+_SETTINGS = struct.Struct("qqq")
 
 
 class RequestEncoder:
@@ -80,7 +80,7 @@ class RequestEncoder:
             self._excluding_items = bool(lookup.exclude_items)
         if lookup.items is not None:
             self._set_candidates(lookup.items)
-        kind = "search" if lookup.query else lookup.kind
+        kind = "search" if lookup.query else lookup.kind  # This spares most lookups a call.
         if (
             settings := (_numbers_of(lookup), kind, lookup.auction, lookup.items is not None)
         ) != self._settings:
@@ -106,7 +106,9 @@ class RequestEncoder:
         self, numbers: tuple[float | None, ...], kind: str, auction: str | None, has_items: bool
     ) -> None:
         _NUMBERS.pack_into(self._request, 0, *[min(number or 0, _LARGEST) for number in numbers])
-        _SETTINGS.pack_into(self._request, _NUMBERS.size, 0, _KINDS[kind], _AUCTIONS[auction], has_items)
+        _SETTINGS.pack_into(
+            self._request, _NUMBERS.size + self._at.itemsize, _KINDS[kind], _AUCTIONS[auction], has_items
+        )
 
     def _set_filter(self, rule: Rule) -> None:
         for shard in self._shards:

@@ -75,7 +75,7 @@ class Lag:
     def measure(self) -> int:
         watermark, by_steady_clock = self._last
         lag, steady_lag = self._now() - watermark, steady_clock() - by_steady_clock
-        return lag if lag > steady_lag else steady_lag
+        return lag if lag > steady_lag else steady_lag  # Every lookup asks, and `max` is slower.
 
     def update(self, state: ViewState, read_at: int, steady_at: int) -> bool:
         """Takes a state whose head has been reached, and says whether that has a watermark.

@@ -6,8 +6,10 @@ import pytest
 
 from adindex.core.errors import InputError, RefusedError
 from adindex.core.model.events import NO_ROW, Event
+from adindex.core.store.row_files import cached_rows
 from adindex.core.times import DAY, HOUR, MINUTE, now
 from adindex.importer.snapshot import staging
+from adindex.importer.snapshot.pipeline import import_snapshots
 from adindex.speed.view.increments import events_in, read_increment
 from tests.support.shops import Shop, keyword
 
@@ -49,6 +51,22 @@ def test_rows_that_are_too_many_for_memory_give_the_same_version(shop, monkeypat
     monkeypatch.setattr(staging, "_MOST_CACHED_BYTES", 1_000)
     assert build(Shop(shop.folder.with_name("other"))) == from_memory
     assert has_read_rows()
+
+
+def test_rows_in_memory_keep_none_of_the_source_batch(shop, monkeypatch):
+    """Else a long column that only `where` reads would stay in memory too."""
+    source_texts, read_kept = [], staging.read_kept
+
+    def noting_texts(reader):
+        for batch in read_kept(reader):
+            source_texts.append(batch.rows["id"].chunk(0).buffers()[2])
+            yield batch
+
+    monkeypatch.setattr(staging, "read_kept", noting_texts)
+    shop.snapshot("keywords", [keyword(f"k{n}") for n in range(200)])
+    cached = cached_rows(import_snapshots(shop.config, shop.folder / "rows").rows["keywords"])
+    assert cached["id"].to_pylist() == [f"k{n}" for n in range(200)]
+    assert cached["id"].chunk(0).buffers()[2].address not in {each.address for each in source_texts}
 
 
 def test_only_a_build_can_make_the_first_version(shop):

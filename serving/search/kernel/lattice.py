@@ -149,7 +149,10 @@ def _drop_least(arrays: Arrays, size: int) -> int:
 
 @inner
 def prefetch_steps(arrays: Arrays, edges: int) -> None:
-    """A walk waits for memory at each step. This begins the usual first steps of all the walks together."""
+    """A walk waits for memory at each step. This begins the usual first steps of all the walks together.
+
+    It lists the steps in `walk_states`, each as its code and then its edge << 2 | its root.
+    """
     labels, codes, count = arrays.edge_labels[: min(edges, _PREFETCHED_EDGES)], arrays.walk_states, 0
     for edge in range(len(labels)):
         for root in range(PHRASE if edge else EXACT, BROAD + 1):
@@ -162,7 +165,8 @@ def prefetch_steps(arrays: Arrays, edges: int) -> None:
         place += 2
         if key:
             for other in range(len(labels)):
-                if labels[other] > labels[edge] if root == BROAD else other == edge + 1:
+                may_follow = labels[other] > labels[edge] if root == BROAD else other == edge + 1
+                if may_follow:
                     codes[count], codes[count + 1] = key << LABEL_BITS | labels[other], other << 2 | root
                     prefetch_key(arrays, codes[count])
                     count += 2

@@ -43,7 +43,7 @@ def compiled(function: Function) -> Function:
 
 
 def compiled_allocating(function: Function) -> Function:
-    """The same with Numba's allocator, which takes a process a tenth of a second to load."""
+    """Like `compiled`, but it may allocate. Loading Numba's allocator makes a process slower to start."""
     return _compile(function, nogil=True)
 
 

@@ -1,4 +1,4 @@
-"""Compiles on a second core. Numba holds the GIL and a lock of its own, so that takes a second process."""
+"""Compiles before first use. Numba holds the GIL and a lock of its own, so a second core needs a process."""
 
 import fcntl
 import os

@@ -139,6 +139,7 @@ def row_writer(path: Path, table: str) -> pq.ParquetWriter:
         row_schema(table),
         compression="zstd",
         use_dictionary=[column.name for column in columns if column.kind in _KINDS_THAT_REPEAT],
+        # A row's own id stays plain, which is the quickest to write, and which zstd shortens well.
         column_encoding={name: "DELTA_LENGTH_BYTE_ARRAY" for name in ids if name != "id"},
         write_statistics=False,
         bloom_filter_options={name: {"ndv": _ROWS_IN_A_GROUP, "fpp": 0.001} for name in ids},

@@ -91,7 +91,7 @@ def _look_up_chunks(symbols: Symbols, count: int, chunks: list[_Chunk], found: I
         # Numba would compile again for each mix of types, and of writable and read-only.
         wide = offsets.astype(np.int64, copy=False)
         wide.flags.writeable = text.flags.writeable = False
-        count = _look_up(symbols, count, text, wide, own, count > 0)
+        count = _look_up(symbols, count, text, wide, own)
     return count
 
 
@@ -118,7 +118,7 @@ def _flatten(strings: Strings) -> list[_Chunk]:
         return [_flatten_by_joining(strings) or _flatten_array(pa.array(strings, pa.large_string()))]
     if isinstance(strings, pa.Array):
         return [_flatten_array(strings)]
-    if 1 < strings.num_chunks > len(strings) // _WORTH_A_CALL:
+    if strings.num_chunks > max(len(strings) // _WORTH_A_CALL, 1):
         return [_flatten_array(strings.cast(pa.large_string()).combine_chunks())]
     return [_flatten_array(chunk) for chunk in strings.chunks]
 
@@ -237,7 +237,7 @@ def sorts_before(symbols: Symbols, first: int, others: Symbols, second: int) -> 
 
 
 @compiled
-def _look_up(symbols: Symbols, count: int, text: Bytes, offsets: Ints, found: Ints, adding: bool) -> int:
+def _look_up(symbols: Symbols, count: int, text: Bytes, offsets: Ints, found: Ints) -> int:
     for row in range(len(found)):
         found[row] = bucket_of(hash_of(text, offsets[row], offsets[row + 1]), len(symbols.table))
     last = len(found) - 1
@@ -251,7 +251,7 @@ def _look_up(symbols: Symbols, count: int, text: Bytes, offsets: Ints, found: In
             found[row] = 0
             continue
         bucket = _probe(symbols, text, start, end, found[row])
-        if adding and not symbols.table[bucket]:
+        if count and not symbols.table[bucket]:
             shift = symbols.ends[count - 1] - start
             for place in range(start, end):
                 symbols.text[place + shift] = text[place]

@@ -54,7 +54,7 @@ def _read_tokens(arrays: Arrays, reader: TextReader, texts: pa.ChunkedArray) -> 
     split = pc.ascii_split_whitespace(texts)
     pieces = pc.list_flatten(split).dictionary_encode().combine_chunks()
     offsets = np.zeros(len(texts) + 1, np.int64)
-    np.cumsum(pc.list_value_length(split), out=offsets[1:])
+    np.cumsum(pc.list_value_length(split).fill_null(0), out=offsets[1:])
     del split
     read = [reader.words_of_piece(piece) for piece in pieces.dictionary.to_pylist()]
     words = [word for own in read for word in own]
