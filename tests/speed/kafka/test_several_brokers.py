@@ -4,10 +4,11 @@ import os
 import secrets
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 
 import pytest
 from kafka import KafkaAdminClient, TopicPartition
+from kafka.errors import UnknownBrokerIdError
 
 from adindex.stack import Server
 from tests.support.kafka import broker_cluster
@@ -48,13 +49,15 @@ class OwnTopic:
 
     def move_to(self, leader):
         def is_led():
-            admin.elect_leaders(0, {self.name: [0]}, raise_errors=False)
-            [partition] = admin.describe_topics([self.name])[0]["partitions"]
-            return (partition["leader_id"], len(partition["isr_nodes"])) == (leader, 3)
+            # A broker that has just thawed may be named as the controller, and then be fenced for a moment.
+            with suppress(UnknownBrokerIdError), self._admin() as admin:
+                admin.alter_partition_reassignments({TopicPartition(self.name, 0): [leader, 3 - leader, 3]})
+                admin.elect_leaders(0, {self.name: [0]}, raise_errors=False)
+                [partition] = admin.describe_topics([self.name])[0]["partitions"]
+                return (partition["leader_id"], len(partition["isr_nodes"])) == (leader, 3)
+            return False
 
-        with self._admin() as admin:
-            admin.alter_partition_reassignments({TopicPartition(self.name, 0): [leader, 3 - leader, 3]})
-            eventually(is_led)
+        eventually(is_led)
 
     def _admin(self):
         return KafkaAdminClient(bootstrap_servers=self._brokers[3].address)
