@@ -82,7 +82,7 @@ _AD_OBSTACLES = {
     "it is matched automatically and has no item": "needs_item AND item_id IS NULL",
     "its quality is not above zero": "ad_id IN (SELECT id FROM scores WHERE active AND quality <= 0)",
 }
-_SERVABLE = f"{_all_on(_AD_LEVELS)} AND NOT {_HELD}"
+_AD_IS_ON = f"{_all_on(_AD_LEVELS)} AND NOT {_HELD}"
 # All that a review needs of the largest table, in one pass. `uses_default` is null if no keyword is active.
 _KEYWORD_GROUPS = """
     CREATE TABLE IF NOT EXISTS keyword_groups AS
@@ -138,12 +138,12 @@ class Statistics:
         )
 
     def servable_ads(self) -> int:
-        return int(self._row(f"SELECT count(*) FROM paths WHERE {_SERVABLE} AND {_all_on(_GROUP_LEVELS)}")[0])
+        return int(self._row(f"SELECT count(*) FROM paths WHERE {_AD_IS_ON} AND {_all_on(_GROUP_LEVELS)}")[0])
 
     def count_ads(self) -> AdCounts:
         self._connection.execute(_KEYWORD_GROUPS)
         kinds_of_ad = self._connection.execute(f"""
-            SELECT count(*), count(*) FILTER ({_SERVABLE} AND group_is_on), min(ad_id),
+            SELECT count(*), count(*) FILTER ({_AD_IS_ON} AND group_is_on), min(ad_id),
                 {_as_bits(_AD_OBSTACLES)} + (coalesce(group_bits, 0) << {len(_AD_OBSTACLES)})
             FROM ad_paths LEFT JOIN (
                 SELECT ad_group_id, {_as_bits(_GROUP_OBSTACLES)} AS group_bits,
