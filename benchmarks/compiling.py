@@ -1,10 +1,12 @@
-"""What a first start spends on compiling, with an empty cache. Each side runs once, in its own process."""
+"""What a first start spends on compiling, with an empty cache: the median of three, taken in turns."""
 
 import os
 import subprocess
 import sys
 
-from benchmarks.bench import Bench
+import numpy as np
+
+from benchmarks.bench import RUNS, Bench
 from benchmarks.figures import Figure, Findings
 from benchmarks.last_release import NO_RELEASE, VERSION, released_environment
 
@@ -22,8 +24,9 @@ def compiling(bench: Bench) -> Findings:
     if not (released := released_environment(bench)):
         yield NO_RELEASE
         return
-    ours = _seconds(bench, "adindex.serving.search.warmup", dict(os.environ))
-    theirs = _seconds(bench, "adindex.serving.warming", released)
+    sides = {"adindex.serving.search.warmup": dict(os.environ), "adindex.serving.warming": released}
+    runs = [[_seconds(bench, *side) for side in sides.items()] for _ in range(RUNS)]
+    ours, theirs = np.median(runs, axis=0).tolist()
     yield Figure("Compiling at the first start", ours[0], "s", VERSION, theirs[0], at_most=0.5)
     yield Figure("The CPU for that, on all cores", ours[1], "s", VERSION, theirs[1])
 
