@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from adindex.core.config.tables import Block
 from adindex.core.errors import InputError
@@ -16,6 +17,7 @@ def folded(name: str) -> str:
     return name.strip().casefold()
 
 
+@lru_cache(4_096)
 def _without_separators(name: str) -> str:
     # A leading underscore stays: `_id` is some tool's own column, and not `id`.
     return re.sub(r"(?<=.)[\s_.-]+", "", folded(name))

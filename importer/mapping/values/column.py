@@ -65,8 +65,12 @@ def only_where(mask: pa.Array, texts: pa.Array) -> pa.Array:
     return pc.if_else(mask, texts, NO_TEXT) if mask.false_count else texts
 
 
+def matches(texts: pa.Array, pattern: str) -> pa.Array:
+    return pc.match_substring_regex(texts, f"^(?:{pattern})$")
+
+
 def only_matching(texts: pa.Array, pattern: str) -> pa.Array:
-    return only_where(pc.match_substring_regex(texts, f"^(?:{pattern})$"), texts)
+    return only_where(matches(texts, pattern), texts)
 
 
 def read_column(

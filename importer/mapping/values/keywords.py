@@ -18,6 +18,7 @@ from adindex.importer.mapping.values.column import (
     constant,
     fault_where,
     first_fault,
+    matches,
     only_where,
     read_column,
 )
@@ -121,9 +122,7 @@ def _plainly_fine(texts: pa.Array) -> pa.Array:
 
 
 def _fits(texts: pa.Array, pattern: str, limit: int) -> pa.Array:
-    return pc.and_(
-        pc.less_equal(pc.utf8_length(texts), limit), pc.match_substring_regex(texts, f"^(?:{pattern})$")
-    )
+    return pc.and_(pc.less_equal(pc.utf8_length(texts), limit), matches(texts, pattern))
 
 
 def _split_notation(text: str, negative: bool) -> tuple[str, str | None]:
