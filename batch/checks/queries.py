@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import duckdb
+import pyarrow.compute as pc
 
 from adindex.core.deployment import Deployment
 from adindex.core.errors import UnavailableError
@@ -47,5 +48,7 @@ def define_tables(connection: duckdb.DuckDBPyConnection, rows: Rows) -> None:
         query = live_rows(rows, table)
         if len(parts := rows.get(table, [])) == 1 and (cached := cached_rows(parts[0])) is not None:
             connection.register(f"cached_{table}", cached)
-            query = f"FROM cached_{table} WHERE NOT deleted"
+            query = (
+                f"FROM cached_{table}" + " WHERE NOT deleted" * pc.any(cached["deleted"], min_count=0).as_py()
+            )
         connection.execute(f"CREATE VIEW {table} AS {query}")
