@@ -14,3 +14,8 @@ def reuse_memory_up_to(size: int, kept: int | None = None) -> None:
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, size)
         ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, kept or 4 * size)
+
+
+def release_freed_memory() -> None:
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

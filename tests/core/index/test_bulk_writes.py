@@ -11,7 +11,13 @@ from adindex.core.index.index import Index
 from adindex.core.index.layout import STORED
 from adindex.core.index.structures import symbols
 from adindex.core.index.structures.sorted_lists import Members, _in_order
-from adindex.core.index.structures.symbols import all_symbols
+from adindex.core.index.structures.symbols import (
+    all_symbols,
+    find_all,
+    intern,
+    intern_distinct,
+    sorted_symbols,
+)
 from adindex.core.index.write import records
 from adindex.core.model.rows import row_schema
 from adindex.core.model.tables import MATCH_TYPES
@@ -60,6 +66,29 @@ def test_rows_in_chunks_give_the_same_index(monkeypatch, worth_a_call):
     chunked = written(pa.concat_tables([rows[:7], rows[7:7], rows[7:200], rows[200:]]))
     for name in STORED:
         assert whole.filled(name).tobytes() == chunked.filled(name).tobytes(), name
+
+
+@pytest.mark.parametrize("earlier", [[], [""] * 1_900, ["7", "x"]], ids=["empty", "roomy", "begun"])
+@pytest.mark.parametrize("last", ["上海", "", None])
+def test_distinct_ids_get_the_slots_that_any_ids_would(earlier, last):
+    ids = pa.array([*map(str, range(2_500)), last])
+    ids = pa.chunked_array([ids[5:1_200], ids[1_200:]])
+    found = []
+    for way in (intern, intern_distinct):
+        arrays = written()
+        intern(arrays, "ad_ids", earlier)
+        slots = way(arrays, "ad_ids", ids).tolist()
+        assert find_all(arrays, "ad_ids", ids).tolist() == slots
+        found.append((slots, all_symbols(arrays, "ad_ids").to_pylist(), arrays.used["ads"]))
+    assert found[0] == found[1]
+
+
+def test_symbols_sort_by_all_their_bytes():
+    chance, arrays = random.Random(5), written()
+    ids = [chance.choice(["", "1234567"]) + "".join(chance.choices("\0a9é上", k=n % 6)) for n in range(900)]
+    intern(arrays, "ad_ids", ids)
+    in_order = all_symbols(arrays, "ad_ids").take(sorted_symbols(arrays, "ad_ids")).to_pylist()
+    assert in_order == sorted(set(ids), key=str.encode)
 
 
 def test_each_posting_list_is_best_first():

@@ -8,7 +8,7 @@ from adindex.core.config.tables import TextRules
 from adindex.core.text.languages import LANGUAGES
 from adindex.core.text.limits import count_words
 from adindex.core.text.query import Lattice, forms_of
-from adindex.core.text.reader import TextReader
+from adindex.core.text.reader import TextReader, Word
 
 # Equals signs join the spellings of one thing. Bars and line breaks part different things.
 SPELLINGS = {
@@ -109,3 +109,17 @@ def test_any_text_matches_itself_and_its_optional_words_are_listed(language, par
 def test_limits_count_words_as_they_are_written():
     texts = ["a1b2c3", "여름원피스 추천", "上海 T恤", "3.5 i'm", "!?"]
     assert [count_words(text) for text in texts] == [1, 2, 1.75, 2, 0]
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_a_plain_stem_is_that_of_the_one_word_which_the_piece_is_read_as(language):
+    reader = TextReader(TextRules(language=language, protected_words=["skis"]))
+    pieces = [
+        *" ".join(SPELLINGS.values()).split(),
+        *reader.ignored,
+        *LANGUAGES[language].elided_words.split(),
+    ]
+    plain = {piece: stem for piece in pieces if (stem := reader.stem_if_plain(piece))}
+    assert "TVs" in plain
+    for piece, stem in plain.items():
+        assert reader.words_of_piece(piece) == [Word(piece.lower(), stem, joinable=True)]

@@ -6,6 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from adindex.core.allocator import release_freed_memory
 from adindex.core.config.tables import Mapping
 from adindex.core.index.files import Wear, map_files, write_files
 from adindex.core.index.index import Index
@@ -33,6 +34,7 @@ def build_index(
         index.write(table, in_slot_order(index.arrays, table, usable))
         built_rows += count
     index.seal()
+    release_freed_memory()  # The system needs about as much again, for the files.
     paths = write_files(index.arrays, Wear(built_rows), folder, {})
     progress("index", len(tables) + 1, len(tables) + 1)
     return paths

@@ -19,8 +19,9 @@ import platformdirs
 from llvmlite import ir
 from numba.core import cgutils
 from numba.core.caching import FunctionCache, UserProvidedCacheLocator
+from numba.core.dispatcher import Dispatcher
 from numba.core.runtime import rtsys
-from numba.extending import intrinsic, is_jitted
+from numba.extending import intrinsic
 
 from adindex.core.errors import InputError
 from adindex.core.index.compiler import InnerCompiler, OuterCompiler
@@ -117,9 +118,9 @@ class _OptionalCache(FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
-            # Numba's own would first import all that compiling needs, for a third of a second.
             if self._may_allocate:
                 rtsys.initialize(target_context)
+            # Numba's `load_overload` would first import all that compiling needs, for a third of a second.
             return self._load_overload(sig, target_context)
         except Exception:  # A damaged pickle can raise anything.
             with suppress(OSError):
@@ -193,7 +194,7 @@ def cache_key(module: ModuleType) -> str:
 
 def _module_of_callee(value: object) -> ModuleType | None:
     if isinstance(value, ModuleType):
-        return value if any(map(is_jitted, list(vars(value).values()))) else None
+        return value if any(isinstance(each, Dispatcher) for each in list(vars(value).values())) else None
     if isinstance(value, type(prefetch)):  # an intrinsic
         return sys.modules[value.__module__]
-    return sys.modules[cast(Any, value).py_func.__module__] if is_jitted(value) else None
+    return sys.modules[cast(Any, value).py_func.__module__] if isinstance(value, Dispatcher) else None

@@ -80,7 +80,8 @@ class TextReader:
         # `slip ons` is `slip on`, but the Italian `pera` is not `per`.
         self._ignored_stems = set(map(self.stem, self.ignored if self._english_plurals else ()))
         optional = {*self.ignored, *self._elided, "s", *PARTICLE_SYLLABLES}
-        self.optional_stems = sorted(set(map(self.stem, optional)))
+        self._optional_stems = set(map(self.stem, optional))
+        self.optional_stems = sorted(self._optional_stems)
         """Every stem that an optional word can have."""
         self._cached_words = lru_cache(MAX_CACHED_PIECES)(self.words_of_piece)
 
@@ -104,6 +105,11 @@ class TextReader:
                 elided = self._word(first.lower(), True, False, True, True)
                 return [elided, *self._read(self._fold(rest))]
         return self._read(self._fold(piece))
+
+    def stem_if_plain(self, piece: str) -> str:
+        """Empty unless the piece is one word, of ASCII letters, that is not optional."""
+        is_word = piece.isascii() and piece.isalpha()
+        return stem if is_word and (stem := self.stem(piece.lower())) not in self._optional_stems else ""
 
     def joins(self, words: Sequence[Word]) -> list[tuple[int, int, str]]:
         """Where neighbours that could be written as one word start and end, and that word's stem."""

@@ -13,6 +13,7 @@ from adindex.core.index.layout import Ints
 Table = NDArray[np.uint32]
 
 _MIXER = 0x2545F4914F6CDD1D
+_LOOK_AHEAD = 16
 _NUMBER_BITS = 29
 _NUMBER = (1 << _NUMBER_BITS) - 1
 
@@ -115,4 +116,5 @@ def _add_all(table: Table, codes: Ints, count: Ints, wanted: Ints, numbers: Ints
 @compiled
 def _rehash(table: Table, codes: Ints, count: int) -> None:
     for number in range(1, count):
+        prefetch(table, bucket_of(codes[min(number + _LOOK_AHEAD, count - 1)], len(table)))
         table[_probe(table, codes, codes[number])] = _tag_of(codes[number]) | number

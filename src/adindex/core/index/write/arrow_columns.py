@@ -12,6 +12,14 @@ from adindex.core.index.packing import MOMENT_SHIFT
 from adindex.core.model.rows import FEW_ROWS
 
 
+def rows_at(rows: pa.Table, places: Ints) -> pa.Table:
+    """Most columns are null throughout, and Arrow would go through those too."""
+    columns = [
+        each.take(places) if each.null_count < len(each) else each[: len(places)] for each in rows.columns
+    ]
+    return pa.table(columns, rows.schema)
+
+
 def flags_of(rows: pa.Table, column: str = "active") -> NDArray[np.bool_]:
     flags = rows[column]
     if len(flags) < FEW_ROWS:

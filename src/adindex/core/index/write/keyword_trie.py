@@ -24,6 +24,7 @@ from adindex.core.index.structures.symbols import intern
 from adindex.core.text.reader import TextReader
 
 # A token is a word's symbol << 3, with these flags.
+Tokens = NDArray[np.uint32]
 _OPTIONAL, _STARTS_RUN, _JOINABLE = 1, 2, 4
 
 # In `key_steps`, other labels share the low 16 bits. The first optional words have a bit each above those,
@@ -39,7 +40,7 @@ def intern_keywords(arrays: Arrays, reader: TextReader, texts: pa.ChunkedArray, 
     keys = np.zeros(len(texts), np.int64)
     opaque = match_types == TERM
     if opaque.any():
-        tokens = intern(arrays, "words", texts.filter(opaque)) << 3
+        tokens = (intern(arrays, "words", texts.filter(opaque)) << 3).astype(np.uint32)
         keys[opaque] = _add_paths(arrays, tokens, np.arange(len(tokens) + 1), match_types[opaque])
     worded: NDArray[np.bool_] = (match_types != 0) & ~opaque
     if worded.any():
@@ -49,26 +50,38 @@ def intern_keywords(arrays: Arrays, reader: TextReader, texts: pa.ChunkedArray, 
     return keys
 
 
-def _read_tokens(arrays: Arrays, reader: TextReader, texts: pa.ChunkedArray) -> tuple[Ints, Ints]:
+def _read_tokens(arrays: Arrays, reader: TextReader, texts: pa.ChunkedArray) -> tuple[Tokens, Ints]:
     """All the texts' tokens, and where each text's begin. Python sees each distinct piece only once."""
     split = pc.ascii_split_whitespace(texts)
     pieces = pc.list_flatten(split).dictionary_encode().combine_chunks()
     offsets = np.zeros(len(texts) + 1, np.int64)
     np.cumsum(pc.list_value_length(split).fill_null(0), out=offsets[1:])
     del split
-    read = [reader.words_of_piece(piece) for piece in pieces.dictionary.to_pylist()]
-    words = [word for own in read for word in own]
-    flags = [_OPTIONAL * w.optional | _STARTS_RUN * w.starts_run | _JOINABLE * w.joinable for w in words]
-    distinct_tokens = intern(arrays, "words", [word.stem for word in words]) << 3 | np.array(flags, np.int64)
-    sizes, chosen = np.array([len(own) for own in read], np.int64), pieces.indices.to_numpy()
+    tokens, starts, sizes = _read_pieces(arrays, reader, pieces.dictionary.to_pylist())
+    chosen = pieces.indices.to_numpy()
     if (sizes == 1).all():
-        return distinct_tokens[chosen], offsets
-    tokens = distinct_tokens[places_in((np.cumsum(sizes) - sizes)[chosen], sizes[chosen])]
+        return tokens[starts][chosen], offsets
     piece_offsets = np.concatenate([np.zeros(1, np.int64), np.cumsum(sizes[chosen])])
-    return tokens, piece_offsets[offsets]
+    return tokens[places_in(starts[chosen], sizes[chosen])], piece_offsets[offsets]
 
 
-def _add_paths(arrays: Arrays, tokens: Ints, offsets: Ints, roots: Ints) -> Ints:
+def _read_pieces(arrays: Arrays, reader: TextReader, pieces: list[str]) -> tuple[Tokens, Ints, Ints]:
+    """Their tokens, where each piece's begin, and how many those are."""
+    stems = list(map(reader.stem_if_plain, pieces))
+    flags = [_STARTS_RUN | _JOINABLE] * len(pieces)
+    starts, sizes = np.arange(len(pieces)), np.ones(len(pieces), np.int64)
+    for place, piece in enumerate(pieces):
+        if not stems[place]:
+            words = reader.words_of_piece(piece)
+            starts[place], sizes[place] = len(stems), len(words)
+            stems += [word.stem for word in words]
+            flags += [
+                _OPTIONAL * w.optional | _STARTS_RUN * w.starts_run | _JOINABLE * w.joinable for w in words
+            ]
+    return (intern(arrays, "words", stems) << 3 | np.array(flags, np.int64)).astype(np.uint32), starts, sizes
+
+
+def _add_paths(arrays: Arrays, tokens: Tokens, offsets: Ints, roots: Ints) -> Ints:
     # A word may add one step, and a run of several words one more.
     most = len(tokens) + int(np.count_nonzero(tokens & _STARTS_RUN == 0))
     fit_codes(arrays, "key", most)
@@ -102,7 +115,7 @@ def _step(arrays: Arrays, count: Ints, parent: int, label: int) -> int:
 
 
 @inner
-def _label_runs(arrays: Arrays, count: Ints, tokens: Ints, optional: int, labels: Ints) -> int:
+def _label_runs(arrays: Arrays, count: Ints, tokens: Tokens, optional: int, labels: Ints) -> int:
     """A run of one word is labelled by that word, and a longer one by its own path under RUN."""
     size, extending = 0, False
     for token in tokens:
@@ -125,7 +138,7 @@ def _label_runs(arrays: Arrays, count: Ints, tokens: Ints, optional: int, labels
 
 
 @inner
-def _add_pairs(arrays: Arrays, tokens: Ints) -> None:
+def _add_pairs(arrays: Arrays, tokens: Tokens) -> None:
     for second in range(1, len(tokens)):
         for first in range(second if tokens[second] & _JOINABLE else 0):
             if tokens[first] & _JOINABLE:
@@ -133,7 +146,7 @@ def _add_pairs(arrays: Arrays, tokens: Ints) -> None:
 
 
 @inner
-def _label_path(arrays: Arrays, count: Ints, tokens: Ints, root: int, labels: Ints) -> int:
+def _label_path(arrays: Arrays, count: Ints, tokens: Tokens, root: int, labels: Ints) -> int:
     """Turns a keyword's tokens into the labels of its path, and says how many those are."""
     optional = 0
     for token in tokens:
@@ -150,7 +163,7 @@ def _label_path(arrays: Arrays, count: Ints, tokens: Ints, root: int, labels: In
 def _walk_all(
     arrays: Arrays,
     count: Ints,
-    tokens: Ints,
+    tokens: Tokens,
     offsets: Ints,
     ends: Ints,
     keys: Ints,

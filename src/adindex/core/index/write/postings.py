@@ -10,11 +10,10 @@ Under the key of an item's term stand items in place of groups, for automatic ma
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from adindex.core.index.arrays import Arrays
-from adindex.core.index.jit import compiled, inner
+from adindex.core.index.jit import compiled, inner, prefetch
 from adindex.core.index.layout import POSTING, Ints, Record, Records
 from adindex.core.index.packing import CAMPAIGN_TAG, ITEM_TERM_TAG, LOW_HALF, NO_BID
 from adindex.core.index.score import raise_bounds, raise_item_bounds, reset_bounds, upper_bound
@@ -22,10 +21,12 @@ from adindex.core.index.structures.int_table import intern_codes
 from adindex.core.index.structures.keyword_fields import MATCH_TYPE_BITS, keyword_bid
 from adindex.core.index.structures.sort import first_gap, places_in
 from adindex.core.index.structures.sorted_lists import entries_of
-from adindex.core.index.structures.symbols import all_symbols, sorts_before
+from adindex.core.index.structures.symbols import sorted_symbols, sorts_before
 from adindex.core.index.write.anchors import anchors_of
 from adindex.core.index.write.item_bounds import reset_item_bounds
 from adindex.core.index.write.prechecks import write_prechecks
+
+_LOOK_AHEAD = 16
 
 
 class Postings(NamedTuple):
@@ -61,7 +62,7 @@ def post_everything(arrays: Arrays) -> None:
 def rank_all_ads(arrays: Arrays) -> None:
     """Ranks follow the order of ids, so that ties are broken without reading those."""
     if len(arrays.ads_by_id) != arrays.used["ads"] - 1:
-        order = pc.sort_indices(all_symbols(arrays, "ad_ids")).to_numpy()[1:].astype(np.int32)
+        order = sorted_symbols(arrays, "ad_ids")[1:].astype(np.int32)
         arrays.replace("ads_by_id", order)
         arrays.ads["rank"][order] = np.arange(len(order))
 
@@ -135,6 +136,7 @@ def _bound_all(arrays: Arrays, keys: Ints, bids: Ints, groups: Ints, bounds: NDA
     """Moves the postings that can win anything to the front, with their ranks in place of their bids."""
     count = 0
     for row in range(len(keys)):
+        prefetch(arrays.ad_groups, groups[min(row + _LOOK_AHEAD, len(keys) - 1)])
         group = arrays.ad_groups[groups[row]]
         bound = upper_bound(group, bids[row])
         if bound > 0:
