@@ -1,5 +1,7 @@
 """Fixtures for the whole suite, and the order in which it runs."""
 
+import gc
+
 import pytest
 from hypothesis.internal.conjecture import providers
 
@@ -35,6 +37,12 @@ def pytest_collection_modifyitems(items):
     for item in items:
         shared = (name for name in _COSTLY_FIXTURES if name in item.fixturenames)
         item.add_marker(pytest.mark.xdist_group(next(shared, item.module.__name__)))
+
+
+def pytest_collection_finish():
+    # Searching the loaded libraries for cycles, again and again, would take a twentieth of the run's CPU.
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def _run(kind, tmp_path_factory):

@@ -73,7 +73,7 @@ def fuzz_deployments(seconds, seed):
 
 def check_bounds():
     """Compiled code checks no index, so a wrong one would otherwise read or write unnoticed."""
-    command = [sys.executable, "-m", "pytest", "-q", *KERNEL_TESTS]
+    command = [sys.executable, "-m", "pytest", "-q", "--numprocesses=2", "--dist=loadgroup", *KERNEL_TESTS]
     return not subprocess.run(command, cwd=ROOT, env=os.environ | {"NUMBA_BOUNDSCHECK": "1"}).returncode
 
 
