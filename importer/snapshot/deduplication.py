@@ -1,5 +1,6 @@
 """Keeps one row for each id of a table, in DuckDB, which spills to disk past its memory limit."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from adindex.core.model.tables import TABLES
 from adindex.core.store.row_files import row_writer
 from adindex.importer.database import Connection, identifier, literal
 from adindex.importer.snapshot.block_reader import ROWS_AT_ONCE
-from adindex.importer.snapshot.staging import Staged, stage_kept
+from adindex.importer.snapshot.staging import Kept, Staged, stage_kept
 from adindex.importer.snapshot.unbundling import unbundle
 from adindex.importer.sources.snapshot import path_literal
 
@@ -53,13 +54,17 @@ def deduplicate(table: str, staged: list[Staged], target: Path, connection: Conn
 
 
 def _with_rows_written_out(table: str, number: int, staged: Staged, connection: Connection) -> Staged:
+    (folder := staged.rows.parent / f"{table}-{number}-written-out").mkdir()
+    return stage_kept(table, number, None, written_out(table, staged, connection), folder)
+
+
+def written_out(table: str, staged: Staged, connection: Connection) -> Iterator[Kept]:
     """Chooses each source row's bundle first, so that a history's older elements do not come back."""
     with connection.cursor() as own:
         _find_candidates([staged], own)
         _choose_rows(table, own)
-        (folder := staged.rows.parent / f"{table}-{number}-written-out").mkdir()
         with own.sql("FROM deduplicated").to_arrow_reader(_BUNDLES_AT_ONCE) as batches:
-            return stage_kept(table, number, None, (unbundle(table, batch) for batch in batches), folder)
+            yield from (unbundle(table, batch) for batch in batches)
 
 
 def _has_unique_ids(staged: Staged, connection: Connection) -> bool:

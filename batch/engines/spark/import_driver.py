@@ -14,6 +14,7 @@ from adindex.batch.engines.spark.import_tasks import (
     deduplicate_bucket,
     map_pieces,
     without_secrets,
+    write_out_bundles,
     write_part,
 )
 from adindex.batch.engines.spark.stages import StageRunner
@@ -39,12 +40,15 @@ def import_snapshots(cluster: StageRunner, work: Workspace) -> Imported[list[Pat
         started = time.monotonic()
         readings = list(_readings(opened))
         plan = _plan(opened, readings)
+        has_early = any(map(plan.written_out_early, config.tables))
+        writing_out = [(write_out_bundles, len(plan.buckets))] if has_early else []
         written: list[WrittenPart] = cluster.run(
             "import snapshots",
             folder,
             plan,
             _share_out(readings, config.spark.rows_per_task),
             map_pieces,
+            *writing_out,
             (deduplicate_bucket, len(plan.buckets)),
             (write_part, len(plan.parts)),
         )

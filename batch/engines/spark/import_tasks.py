@@ -2,12 +2,16 @@
 
 Mapped rows are shuffled into *buckets* by their own id, which brings an id's rows together and spreads
 any advertiser evenly. Deduplicated rows are shuffled again, into the parts that the shards read.
+
+The rows in a bundle have other ids than the bundle. Where another block could give the same ids, those rows
+are written out and shuffled into buckets once more.
 """
 
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,11 +21,12 @@ import pyarrow.parquet as pq
 
 from adindex.batch.engines.spark.task import TaskAttempt
 from adindex.core.config.settings import Config
+from adindex.core.model.rows import row_schema
 from adindex.core.model.shards import split_rows
 from adindex.core.store.row_files import read_pieces, row_writer
 from adindex.importer.snapshot.block_reader import ROWS_AT_ONCE, BlockReader
-from adindex.importer.snapshot.deduplication import deduplicate
-from adindex.importer.snapshot.staging import Kept, read_kept, stage_kept
+from adindex.importer.snapshot.deduplication import deduplicate, written_out
+from adindex.importer.snapshot.staging import NOTES, Kept, read_kept, stage_kept
 from adindex.importer.sources.column_usage import Usage
 from adindex.importer.sources.files.formats import Converted, SourceFile
 from adindex.importer.sources.files.reader import convert_files
@@ -43,6 +48,11 @@ class ImportPlan:
 
     def part_tasks(self, table: str) -> list[int]:
         return [task for task, name in enumerate(self.parts) if name == table]
+
+    def written_out_early(self, table: str) -> list[int]:
+        """The blocks whose bundles go through `write_out_bundles`."""
+        blocks = self.config.tables[table]
+        return [number for number, block in enumerate(blocks) if block.split and len(blocks) > 1]
 
 
 class Reading(NamedTuple):
@@ -100,10 +110,26 @@ def map_pieces(
     plan = attempt.shared
     with attempt.database(plan.config) as connection:
         for table, block, piece in (reading for share in shares for reading in share):
-            tasks = plan.bucket_tasks(table)
-            for kept in read_kept(BlockReader(plan.config, table, block, piece.open(connection), connection)):
-                for bucket, (rows, notes, read) in _split_by_id(kept, len(tasks), attempt.task % len(tasks)):
-                    yield tasks[bucket], KeptShare(block, _encode(rows), _encode(notes), read)
+            reader = BlockReader(plan.config, table, block, piece.open(connection), connection)
+            yield from _to_buckets(attempt, table, block, read_kept(reader))
+
+
+def write_out_bundles(
+    attempt: TaskAttempt[ImportPlan], inputs: Iterable[KeptShare]
+) -> Iterator[tuple[int, KeptShare]]:
+    plan, shares = attempt.shared, list(inputs)
+    table = plan.buckets[attempt.task]
+    blocks = plan.written_out_early(table)
+    yield from ((attempt.task, share) for share in shares if share.block not in blocks)
+    for block in blocks:
+        staged = stage_kept(
+            table, block, plan.order_types[table][block], _joined(shares, block), attempt.scratch
+        )
+        count = Kept(row_schema(table).empty_table(), NOTES.empty_table(), staged.read)
+        with attempt.database(plan.config) as connection:
+            yield from _to_buckets(
+                attempt, table, block, chain([count], written_out(table, staged, connection))
+            )
 
 
 def deduplicate_bucket(
@@ -115,6 +141,8 @@ def deduplicate_bucket(
         stage_kept(table, block, order_type, _joined(shares, block), attempt.scratch)
         for block, order_type in enumerate(plan.order_types[table])
     ]
+    for block in plan.written_out_early(table):
+        staged[block].order_type, staged[block].has_bundles = None, False
     with attempt.database(plan.config) as connection:
         deduplicated = deduplicate(table, staged, rows, connection)
     tasks = plan.part_tasks(table)
@@ -140,6 +168,15 @@ def write_part(attempt: TaskAttempt[ImportPlan], inputs: Iterable[bytes | Findin
                 counts.kept.update(arrived.counts.kept)
                 rejects += arrived.rejects
     return [WrittenPart(rows, _write_rejects(rejects, attempt.results / "rejects.parquet"), counts)]
+
+
+def _to_buckets(
+    attempt: TaskAttempt[ImportPlan], table: str, block: int, batches: Iterable[Kept]
+) -> Iterator[tuple[int, KeptShare]]:
+    tasks = attempt.shared.bucket_tasks(table)
+    for kept in batches:
+        for bucket, (rows, notes, read) in _split_by_id(kept, len(tasks), attempt.task % len(tasks)):
+            yield tasks[bucket], KeptShare(block, _encode(rows), _encode(notes), read)
 
 
 def _split_by_id(kept: Kept, buckets: int, spare: int) -> Iterator[tuple[int, Kept]]:

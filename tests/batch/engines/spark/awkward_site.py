@@ -120,6 +120,7 @@ def _write_history(folder):
             ["h3", 1, "on", "red", "1"],
             ["h3", 1, "on", "silk", "1"],
             ["5", 1, "on", "shared id", "9"],
+            *([f"list{number}:silk", 1, "on", "an element's id", "9"] for number in range(8)),
         ],
     }
     for match_type, rows in files.items():
