@@ -122,8 +122,8 @@ def test_one_client_serves_threads_a_running_loop_and_a_forked_child(client):
     with ThreadPoolExecutor(4) as threads:
         assert {*threads.map(leader, range(20)), asyncio.run(inside_a_loop())} == {"1"}
     child = multiprocessing.get_context("fork").Process(target=leader, daemon=True)
-    gc.freeze()  # The child must not close what other tests have left, whose threads it lacks.
+    gc.disable()  # The child must not close what other tests have left, whose threads it lacks.
     child.start()
-    gc.unfreeze()
+    gc.enable()
     child.join(60)
     assert (child.exitcode, leader()) == (0, "1")
