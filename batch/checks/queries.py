@@ -48,7 +48,7 @@ def define_tables(connection: duckdb.DuckDBPyConnection, rows: Rows) -> None:
         query = live_rows(rows, table)
         if len(parts := rows.get(table, [])) == 1 and (cached := cached_rows(parts[0])) is not None:
             connection.register(f"cached_{table}", cached)
-            query = (
-                f"FROM cached_{table}" + " WHERE NOT deleted" * pc.any(cached["deleted"], min_count=0).as_py()
-            )
+            query = f"FROM cached_{table}"
+            if pc.any(cached["deleted"]).as_py():  # A filter has Arrow go through the rows at each scan.
+                query += " WHERE NOT deleted"
         connection.execute(f"CREATE VIEW {table} AS {query}")

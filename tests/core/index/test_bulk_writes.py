@@ -13,9 +13,7 @@ from adindex.core.index.structures import symbols
 from adindex.core.index.structures.sorted_lists import Members, _in_order
 from adindex.core.index.structures.symbols import (
     all_symbols,
-    find_all,
     intern,
-    intern_distinct,
     sorted_symbols,
 )
 from adindex.core.index.write import records
@@ -66,21 +64,6 @@ def test_rows_in_chunks_give_the_same_index(monkeypatch, worth_a_call):
     chunked = written(pa.concat_tables([rows[:7], rows[7:7], rows[7:200], rows[200:]]))
     for name in STORED:
         assert whole.filled(name).tobytes() == chunked.filled(name).tobytes(), name
-
-
-@pytest.mark.parametrize("earlier", [[], [""] * 1_900, ["7", "x"]], ids=["empty", "roomy", "begun"])
-@pytest.mark.parametrize("last", ["上海", "", None])
-def test_distinct_ids_get_the_slots_that_any_ids_would(earlier, last):
-    ids = pa.array([*map(str, range(2_500)), last])
-    ids = pa.chunked_array([ids[5:1_200], ids[1_200:]])
-    found = []
-    for way in (intern, intern_distinct):
-        arrays = written()
-        intern(arrays, "ad_ids", earlier)
-        slots = way(arrays, "ad_ids", ids).tolist()
-        assert find_all(arrays, "ad_ids", ids).tolist() == slots
-        found.append((slots, all_symbols(arrays, "ad_ids").to_pylist(), arrays.used["ads"]))
-    assert found[0] == found[1]
 
 
 def test_symbols_sort_by_all_their_bytes():

@@ -34,7 +34,7 @@ def build_index(
         index.write(table, in_slot_order(index.arrays, table, usable))
         built_rows += count
     index.seal()
-    release_freed_memory()  # The system needs about as much again, for the files.
+    release_freed_memory()  # The system can then use it to cache the files.
     paths = write_files(index.arrays, Wear(built_rows), folder, {})
     progress("index", len(tables) + 1, len(tables) + 1)
     return paths

@@ -9,13 +9,13 @@ import pyarrow as pa
 
 from adindex.core.index.arrays import Arrays
 from adindex.core.index.structures.symbols import find_all
-from adindex.core.index.write.arrow_columns import integers_of, rows_at
+from adindex.core.index.write.arrow_columns import integers_of, reordered
 
 
 def in_slot_order(arrays: Arrays, table: str, rows: pa.Table) -> pa.Table:
     if table == "ad_groups":
         kinds = arrays.campaigns["kind"][find_all(arrays, "campaign_ids", rows["campaign_id"])]
-        return rows_at(rows, np.lexsort((-integers_of(rows["default_bid_micros"], 0), kinds)))
+        return reordered(rows, np.lexsort((-integers_of(rows["default_bid_micros"], 0), kinds)))
     if table == "ads":
-        return rows_at(rows, np.argsort(find_all(arrays, "ad_group_ids", rows["ad_group_id"])))
+        return reordered(rows, np.argsort(find_all(arrays, "ad_group_ids", rows["ad_group_id"])))
     return rows

@@ -41,24 +41,6 @@ def intern(arrays: Arrays, name: str, strings: Strings) -> Ints:
     return found
 
 
-def intern_distinct(arrays: Arrays, name: str, strings: pa.ChunkedArray) -> Ints:
-    """The same for strings that do not repeat. Those that begin a table need no comparing."""
-    if count_symbols(arrays, name) > 1 or len(strings) < _WORTH_A_CALL:
-        return intern(arrays, name, strings)
-    lengths = np.asarray(pc.binary_length(strings))
-    if strings.null_count or not lengths.all():
-        return intern(arrays, name, strings)
-    _reserve(arrays, name, len(strings), size := int(lengths.sum()))
-    texts = [text[offsets[0] : offsets[-1]] for text, offsets in _flatten(strings)]
-    np.concatenate(texts, out=arrays[f"{name}.text"][:size])
-    np.cumsum(lengths, out=arrays[f"{name}.ends"][1 : len(strings) + 1])
-    arrays.used[f"{name}.ends"], arrays.used[f"{name}.text"] = len(strings) + 1, size
-    arrays.replace(f"{name}.table", np.zeros(0, np.int32))  # So that it is made anew, whatever its size was.
-    fit_symbols(arrays, name, None)
-    arrays.extend_to(RECORDS_OF[name], len(strings) + 1)
-    return np.arange(1, len(strings) + 1)
-
-
 def intern_references(arrays: Arrays, name: str, strings: pa.ChunkedArray) -> Ints:
     """The same for strings that are mostly known, for which the hash table need not make room."""
     if len(strings) < count_symbols(arrays, name) // 8 or strings.null_count == len(strings):
@@ -84,19 +66,16 @@ def store_texts(arrays: Arrays, strings: pa.ChunkedArray, present: Records) -> I
 
 def _add(arrays: Arrays, name: str, strings: Strings, table: Records) -> Ints:
     chunks = _flatten(strings)
-    _reserve(arrays, name, len(strings), sum(int(offsets[-1] - offsets[0]) for _, offsets in chunks))
+    size = sum(int(offsets[-1] - offsets[0]) for _, offsets in chunks)
+    if arrays.used[f"{name}.text"] + size > LOW_HALF:
+        raise InputError(f"The index's {name} would pass 4 GB. Shorten the payloads, or raise `shards`.")
+    arrays.reserve(f"{name}.text", size)
+    arrays.reserve(f"{name}.ends", len(strings))
     symbols = Symbols(arrays[f"{name}.text"], arrays[f"{name}.ends"], table)
     found = np.empty(len(strings), np.int64)
     used = _look_up_chunks(symbols, count_symbols(arrays, name), chunks, found)
     arrays.used[f"{name}.ends"], arrays.used[f"{name}.text"] = used, int(symbols.ends[used - 1])
     return found
-
-
-def _reserve(arrays: Arrays, name: str, count: int, size: int) -> None:
-    if arrays.used[f"{name}.text"] + size > LOW_HALF:
-        raise InputError(f"The index's {name} would pass 4 GB. Shorten the payloads, or raise `shards`.")
-    arrays.reserve(f"{name}.text", size)
-    arrays.reserve(f"{name}.ends", count)
 
 
 def find_all(arrays: Arrays, name: str, strings: Strings) -> Ints:
@@ -296,7 +275,7 @@ def _look_up(symbols: Symbols, count: int, text: Bytes, offsets: Ints, found: In
 
 @compiled
 def _rehash(symbols: Symbols, listed: Ints, may_repeat: bool) -> None:
-    """Uses the high halves of `listed` for the buckets."""
+    """Uses up `listed`, whose high halves take the buckets."""
     size, last = len(symbols.table), len(listed) - 1
     for row in range(len(listed)):
         start, end = place_of(symbols, listed[row])

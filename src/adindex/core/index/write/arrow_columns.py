@@ -12,11 +12,9 @@ from adindex.core.index.packing import MOMENT_SHIFT
 from adindex.core.model.rows import FEW_ROWS
 
 
-def rows_at(rows: pa.Table, places: Ints) -> pa.Table:
+def reordered(rows: pa.Table, order: Ints) -> pa.Table:
     """Most columns are null throughout, and Arrow would go through those too."""
-    columns = [
-        each.take(places) if each.null_count < len(each) else each[: len(places)] for each in rows.columns
-    ]
+    columns = [each.take(order) if each.null_count < len(each) else each for each in rows.columns]
     return pa.table(columns, rows.schema)
 
 

@@ -66,7 +66,7 @@ def _read_tokens(arrays: Arrays, reader: TextReader, texts: pa.ChunkedArray) -> 
 
 
 def _read_pieces(arrays: Arrays, reader: TextReader, pieces: list[str]) -> tuple[Tokens, Ints, Ints]:
-    """Their tokens, where each piece's begin, and how many those are."""
+    """Tokens, where each piece's begin, and how many those are. A plain piece's is at its own place."""
     stems = list(map(reader.stem_if_plain, pieces))
     flags = [_STARTS_RUN | _JOINABLE] * len(pieces)
     starts, sizes = np.arange(len(pieces)), np.ones(len(pieces), np.int64)

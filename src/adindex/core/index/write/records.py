@@ -19,13 +19,7 @@ from adindex.core.index.structures.keyword_fields import (
 )
 from adindex.core.index.structures.sort import places_in
 from adindex.core.index.structures.sorted_lists import Members, edit_lists, move_members
-from adindex.core.index.structures.symbols import (
-    find_all,
-    intern,
-    intern_distinct,
-    intern_references,
-    store_texts,
-)
+from adindex.core.index.structures.symbols import find_all, intern, intern_references, store_texts
 from adindex.core.index.write import programs
 from adindex.core.index.write.arrow_columns import flags_of, integers_of, moments_of, numbers_among
 from adindex.core.index.write.guards import write_guards
@@ -70,11 +64,11 @@ class RecordWriter:
             self.TABLE_WRITERS[table](self, rows)
 
     def _write_advertisers(self, rows: pa.Table) -> None:
-        slots = intern_distinct(self._arrays, "advertiser_ids", rows["id"])
+        slots = self._intern("advertiser_ids", rows["id"])
         self._set("advertisers", slots, active=flags_of(rows), zone=self._intern("zones", rows["timezone"]))
 
     def _write_campaigns(self, rows: pa.Table) -> None:
-        slots = intern_distinct(self._arrays, "campaign_ids", rows["id"])
+        slots = self._intern("campaign_ids", rows["id"])
         old, new = self._set(
             "campaigns",
             slots,
@@ -89,7 +83,7 @@ class RecordWriter:
         self.touched.retargeted_campaigns.append(slots[retargeted])
 
     def _write_ad_groups(self, rows: pa.Table) -> None:
-        slots = intern_distinct(self._arrays, "ad_group_ids", rows["id"])
+        slots = self._intern("ad_group_ids", rows["id"])
         old, new = self._set(
             "ad_groups",
             slots,
@@ -107,7 +101,7 @@ class RecordWriter:
         self.touched.automatic_groups.append(slots[new["auto_match"] & ~old["auto_match"]])
 
     def _write_items(self, rows: pa.Table) -> None:
-        slots = intern_distinct(self._arrays, "item_ids", rows["id"])
+        slots = self._intern("item_ids", rows["id"])
         old, new = self._set(
             "items",
             slots,
@@ -122,7 +116,7 @@ class RecordWriter:
         self._index_attributes(slots * 2 + 1, old["attributes"], new["attributes"])
 
     def _write_ads(self, rows: pa.Table) -> None:
-        slots, active = intern_distinct(self._arrays, "ad_ids", rows["id"]), flags_of(rows)
+        slots, active = self._intern("ad_ids", rows["id"]), flags_of(rows)
         old, new = self._set(
             "ads",
             slots,
@@ -158,7 +152,7 @@ class RecordWriter:
         keys_for = partial(intern_keywords, arrays, self._reader, rows["text"])
         # The trie shares no array with the other fields, so in a build a second thread can make it.
         keys_beside = in_thread(keys_for, match_types) if len(rows) > _MANY_ROWS else None
-        slots = intern_distinct(self._arrays, "keyword_ids", rows["id"])
+        slots = self._intern("keyword_ids", rows["id"])
         old, new = arrays.keywords.take(slots), np.empty(len(slots), arrays.keywords.dtype)
         new["bid"], new["text"] = pack_bids(arrays, bids), store_texts(arrays, rows["text"], old["text"])
         new["group"] = intern_references(arrays, "ad_group_ids", rows["ad_group_id"]) * active
