@@ -11,11 +11,7 @@ from adindex.core.index.index import Index
 from adindex.core.index.layout import STORED
 from adindex.core.index.structures import symbols
 from adindex.core.index.structures.sorted_lists import Members, _in_order
-from adindex.core.index.structures.symbols import (
-    all_symbols,
-    intern,
-    sorted_symbols,
-)
+from adindex.core.index.structures.symbols import all_symbols, intern, sorted_symbols
 from adindex.core.index.write import records
 from adindex.core.model.rows import row_schema
 from adindex.core.model.tables import MATCH_TYPES

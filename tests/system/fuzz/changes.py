@@ -20,6 +20,7 @@ from adindex.serving.protocol.messages import Question
 from adindex.serving.search.changed_rows import ChangedRows
 from adindex.serving.search.searcher import Searcher
 from adindex.speed.formats import FORMATS, parse_message
+from adindex.speed.ingest.wrong_times import is_possible
 from adindex.speed.view.batch import changes_of, decode_batch, encode_batch, map_events
 from tests.support.events import event
 from tests.support.site_folder import SiteFolder
@@ -123,6 +124,8 @@ class Road:
         return changed
 
     def _winners(self, events):
+        for each in events:  # As in the stream. By HTTP, an impossible time is refused.
+            each.time = each.time if is_possible(each.time, NOW) else NOW
         batch = encode_batch(events, map_events(events, self.mapper), self.mapper.fingerprint, [], {})
         return {
             table: winners(table, changes, [Cutoff()], partial(self._rows.present, table))
