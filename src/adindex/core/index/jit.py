@@ -193,8 +193,9 @@ def cache_key(module: ModuleType) -> str:
 
 
 def _module_of_callee(value: object) -> ModuleType | None:
+    # Numba's `is_jitted` runs an import at each call, and this looks at every name in NumPy and Arrow.
     if isinstance(value, ModuleType):
         return value if any(isinstance(each, Dispatcher) for each in list(vars(value).values())) else None
     if isinstance(value, type(prefetch)):  # an intrinsic
         return sys.modules[value.__module__]
-    return sys.modules[cast(Any, value).py_func.__module__] if isinstance(value, Dispatcher) else None
+    return sys.modules[value.py_func.__module__] if isinstance(value, Dispatcher) else None
