@@ -7,8 +7,9 @@ symbol. Objects come as their `id`, and the arrays as their `address`, which are
 import numpy as np
 
 from adindex.analytics.click_model.scoring import Floats, Usual, add_crosses, hash_text, key_of, rate_all
-from adindex.core.index.arrays import Arrays, Symbols, shard_of
+from adindex.core.index.arrays import Arrays, Symbols
 from adindex.core.index.jit import compiled_brief, inner, prefetch
+from adindex.core.index.jit.array_types import shard_of
 from adindex.core.index.layout import Bytes, Ints, Record, Records
 from adindex.core.index.packing import FACT_BITS
 from adindex.core.index.score import score

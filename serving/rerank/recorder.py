@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import msgspec
 
 from adindex.analytics.events.tickets import END_OF_REQUEST
-from adindex.core.index.arrays import Arrays, shard_of
+from adindex.core.index.arrays import Arrays
 from adindex.core.index.jit import compiled_brief, inner
+from adindex.core.index.jit.array_types import shard_of
 from adindex.core.index.layout import Bytes, Record
 from adindex.core.index.structures.symbols import find_symbol
 from adindex.core.times import MINUTE

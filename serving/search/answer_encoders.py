@@ -5,8 +5,8 @@ from typing import Any
 import msgspec
 
 from adindex.core.index.arrays import Arrays
+from adindex.core.index.jit.precompile import precompile
 from adindex.core.index.packing import DISPLAY
-from adindex.core.index.precompile import precompile
 from adindex.serving.protocol.answer_size import MAX_ANSWER_BYTES, too_large
 from adindex.serving.protocol.messages import Ad, too_slow
 from adindex.serving.search.kernel.ad_objects import make_ads, prepare_objects

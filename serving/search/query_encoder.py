@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from adindex.core.errors import InputError
 from adindex.core.index.index import Index
-from adindex.core.index.precompile import precompile
+from adindex.core.index.jit.precompile import precompile
 from adindex.core.text.limits import count_words
 from adindex.core.text.query import own_stems
 from adindex.core.text.reader import LONGEST_CACHED_PIECE, MAX_CACHED_PIECES, TextReader, Word

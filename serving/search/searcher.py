@@ -8,7 +8,7 @@ import pyarrow as pa
 from adindex.core.errors import InputError
 from adindex.core.index.files import touch_pages
 from adindex.core.index.index import Index
-from adindex.core.index.precompile import precompile
+from adindex.core.index.jit.precompile import precompile
 from adindex.core.index.write.item_bounds import LEVELS
 from adindex.core.index.write.prechecks import USER_MASKS
 from adindex.core.times import MINUTE, now, read_zone, to_micros

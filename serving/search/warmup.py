@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from adindex.core.config.tables import Mapping, TextRules
 from adindex.core.index.index import Index
-from adindex.core.index.precompile import precompile, precompile_beside
+from adindex.core.index.jit.precompile import precompile, precompile_beside
 from adindex.core.model.rows import row_schema
 from adindex.serving.protocol.messages import Lookup
 from adindex.serving.search.kernel.ad_objects import make_ads

@@ -1,11 +1,15 @@
+from adindex.core.index.jit import uncompiled
+from adindex.core.index.jit.cache import folder_of
+from adindex.importer.sources.mysql import packets
 from tests.support.processes import run
 
 
 def test_compile_needs_no_configuration_covers_every_role_and_says_where_the_code_is(tmp_path):
     printed = run(tmp_path, "compile", NUMBA_DEBUG_CACHE="1").stdout
     assert "The compiled code is in /" in printed
-    for function in ("search.search", "packets._scan", "hits.rate_hits", "hits.rank_hits"):
+    for function in ("search.search", "hits.rate_hits", "hits.rank_hits"):
         assert f"/{function}-" in printed
+    assert list(folder_of(uncompiled(packets._scan)).glob("packets._scan-*.o"))
 
 
 def test_compile_refuses_a_cache_that_it_cannot_write(tmp_path):

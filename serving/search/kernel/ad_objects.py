@@ -5,8 +5,9 @@ import ctypes
 import msgspec
 import numpy as np
 
-from adindex.core.index.arrays import Arrays, Symbols, shard_of
+from adindex.core.index.arrays import Arrays, Symbols
 from adindex.core.index.jit import compiled_brief, inner
+from adindex.core.index.jit.array_types import shard_of
 from adindex.core.index.layout import Record
 from adindex.core.index.score import quality_of
 from adindex.core.index.structures.symbols import place_of

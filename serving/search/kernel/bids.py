@@ -1,10 +1,9 @@
 """What an ad group bids for the request at hand: its best keyword, and the adjustments that pass."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from adindex.core.index.arrays import Arrays
-from adindex.core.index.jit import inner, prefetch
+from adindex.core.index.jit import inner, prefetch, trailing_zeros
 from adindex.core.index.layout import Record
 from adindex.core.index.packing import LOW_HALF
 from adindex.core.index.score import adjusted_bid, bid_of

@@ -1,7 +1,8 @@
 """Takes ads in their final order, applies the caps, and prices the ads that remain."""
 
-from adindex.core.index.arrays import Arrays, shard_of
+from adindex.core.index.arrays import Arrays
 from adindex.core.index.jit import inner, prefetch
+from adindex.core.index.jit.array_types import shard_of
 from adindex.core.index.layout import Record
 from adindex.core.index.packing import LOW_HALF, SEARCH, SECOND_PRICE
 from adindex.core.index.score import quality_of

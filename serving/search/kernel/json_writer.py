@@ -4,8 +4,9 @@ import json
 
 import numpy as np
 
-from adindex.core.index.arrays import Arrays, Symbols, shard_of
+from adindex.core.index.arrays import Arrays, Symbols
 from adindex.core.index.jit import compiled_brief, inner, prefetch
+from adindex.core.index.jit.array_types import shard_of
 from adindex.core.index.layout import Bytes, Record
 from adindex.core.index.structures.keyword_fields import keyword_payload
 from adindex.core.index.structures.symbols import place_of

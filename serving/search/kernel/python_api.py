@@ -11,8 +11,9 @@ from typing import Any
 from numba.core import cgutils, types
 from numba.extending import box, intrinsic, models, register_model
 
-from adindex.core.index.arrays import Arrays, array_at
+from adindex.core.index.arrays import Arrays
 from adindex.core.index.jit import inner
+from adindex.core.index.jit.array_types import ARRAYS_TYPE, array_at
 from adindex.core.index.layout import Bytes
 
 _WORD = types.int64
@@ -113,7 +114,7 @@ def _require_object(typing: Any, new: Any) -> Any:
     return _WORD(_WORD), generate
 
 
-arrays_at: Callable[[int], Arrays] = _pointer_to(Arrays._numba_type_)
+arrays_at: Callable[[int], Arrays] = _pointer_to(ARRAYS_TYPE)
 as_result = _pointer_to(_ResultType("adindex.Result"))
 """Lets a function that Python calls return a new reference as the object itself."""
 bytes_at, words_at = array_of(types.uint8), array_of(_WORD)

@@ -6,8 +6,9 @@ is used only while the ad's records name the same symbols, whose texts never cha
 
 import numpy as np
 
-from adindex.core.index.arrays import Arrays, shard_of
+from adindex.core.index.arrays import Arrays
 from adindex.core.index.jit import compiled_brief, inner
+from adindex.core.index.jit.array_types import shard_of
 from adindex.core.index.layout import Record
 from adindex.serving.search.kernel import python_api as python
 from adindex.serving.search.kernel.ad_objects import PAYLOAD, SLOTS, TEXTS, WORDS_IN_AN_AD, new_ad

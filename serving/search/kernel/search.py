@@ -4,8 +4,9 @@ Each shard that the process holds has a queue, and the walk always goes on in th
 shards together judge about as many groups as one index would, and the caps need no second round.
 """
 
-from adindex.core.index.arrays import Arrays, shard_of
+from adindex.core.index.arrays import Arrays
 from adindex.core.index.jit import compiled_brief, inner
+from adindex.core.index.jit.array_types import shard_of
 from adindex.core.index.layout import Bytes
 from adindex.core.index.packing import DISPLAY, SECOND_PRICE
 from adindex.core.index.structures.sort import sort_distinct

@@ -9,9 +9,9 @@ import numba
 import numpy as np
 import pytest
 
-from adindex.core.index import arrays
-from adindex.core.index.compiler import OuterCompiler
-from adindex.core.index.jit import cache_key, compiled, inner, uncompiled
+from adindex.core.index.arrays import Arrays, Symbols
+from adindex.core.index.jit import array_types, cache, compiled, compiled_brief, inner, uncompiled
+from adindex.core.index.jit.compiler import OuterCompiler
 from adindex.core.index.packing import CAMPAIGN_TAG
 from adindex.core.index.structures.int_table import bucket_of
 
@@ -24,19 +24,19 @@ FILES = {
         "@inner\ndef step(number):\n    return number + STEP\n"
     ),
     "caller.py": (
-        "from adindex.core.index.jit import compiled\nfrom deep.er.callee import step\n"
+        "from adindex.core.index.jit import DECORATOR as compiled\nfrom deep.er.callee import step\n"
         "@compiled\ndef call(number):\n    return step(number)\n"
-        "print(call(10), sum(call.stats.cache_hits.values()))\n"
+        "print(call(10), int(not hasattr(step, '_dispatcher')))\n"
     ),
 }
 
 
-@pytest.fixture
-def result_and_cache_hits(tmp_path, monkeypatch):
+@pytest.fixture(params=["compiled", "compiled_brief"])
+def result_and_cache_hits(request, tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
     for name, text in FILES.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
+        (tmp_path / name).write_text(text.replace("DECORATOR", request.param))
     command = [sys.executable, "-B", "-c", "import caller"]
     return lambda: subprocess.check_output(command, cwd=tmp_path, text=True).split()
 
@@ -57,27 +57,33 @@ def test_a_change_anywhere_below_a_function_compiles_it_again(
 
 @pytest.mark.parametrize(
     ("owner", "name"),
-    [(sys.implementation, "cache_tag"), *((each, "__version__") for each in (numba, llvmlite, np))],
-    ids=["Python", "Numba", "llvmlite", "NumPy"],
+    [(sys.implementation, "cache_tag"), *((each, "__version__") for each in (llvmlite, np))],
+    ids=["Python", "llvmlite", "NumPy"],
 )
 def test_another_version_has_a_cache_of_its_own(monkeypatch, owner, name):
-    module = sys.modules[__name__]
-    before = cache_key.__wrapped__(module)
+    before = cache._common_key.__wrapped__()
     monkeypatch.setattr(owner, name, "another")
-    assert cache_key.__wrapped__(module) != before
+    assert cache._common_key.__wrapped__() != before
+
+
+def test_another_numba_has_a_cache_of_its_own(monkeypatch):
+    before = cache._common_key.__wrapped__()
+    assert f'"{numba.__version__}"' in cache._numba_version()
+    monkeypatch.setattr(cache, "_numba_version", lambda: "another")
+    assert cache._common_key.__wrapped__() != before
 
 
 def test_the_key_follows_a_module_that_gives_only_an_intrinsic(monkeypatch):
     module = sys.modules[__name__]
-    before = cache_key.__wrapped__(module)
-    monkeypatch.setitem(vars(module), "shard_of", arrays.shard_of)
-    assert cache_key.__wrapped__(module) != before
+    before = cache.cache_key.__wrapped__(module)
+    monkeypatch.setitem(vars(module), "shard_of", array_types.shard_of)
+    assert cache.cache_key.__wrapped__(module) != before
 
 
-def test_the_cached_indexer_runs_without_loading_the_allocator():
+def test_the_cached_indexer_runs_without_numba():
     program = (
         "from adindex.batch.engines.base import _load_indexer; _load_indexer()\n"
-        "from numba.core.runtime import rtsys; print(rtsys._init)"
+        "import sys; print('numba' in sys.modules)"
     )
     runs = [subprocess.check_output([sys.executable, "-c", program], text=True) for _ in range(2)]
     assert runs[-1].split() == ["False"]
@@ -85,8 +91,7 @@ def test_the_cached_indexer_runs_without_loading_the_allocator():
 
 def test_a_truncated_cache_is_compiled_again_and_mended(tmp_path, result_and_cache_hits):
     result_and_cache_hits()
-    for pattern in ("*.nbc", "*.nbi"):
-        [file] = (tmp_path / "cache").rglob(pattern)
+    for file in list((tmp_path / "cache").glob("*/*")):
         file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
         assert result_and_cache_hits() == ["11", "0"]
     assert result_and_cache_hits() == ["11", "1"]
@@ -114,11 +119,12 @@ def test_a_home_that_cannot_be_written_does_not_stop_a_start(
 def test_other_work_is_compiled_meanwhile_or_else_at_its_first_call(
     tmp_path, result_and_cache_hits, trouble, hits
 ):
-    *definition, call = FILES["caller.py"].splitlines(keepends=True)
-    others = "@compiled\ndef own(number):\n    return 0\ndef work():\n    call(1)\n"
+    *definition, call = (tmp_path / "caller.py").read_text().splitlines(keepends=True)
+    definition.append("from adindex.core.index.jit import compiled_brief\n")
+    others = "@compiled_brief\ndef own(number):\n    return 0\ndef work():\n    call(1)\n"
     (tmp_path / "defined.py").write_text("".join(definition) + others)
     (tmp_path / "caller.py").write_text(
-        "import fcntl, os, sys\nfrom adindex.core.index.precompile import *\nfrom defined import *\n"
+        "import fcntl, os, sys\nfrom adindex.core.index.jit.precompile import *\nfrom defined import *\n"
         f"{trouble}\nprecompile_beside(own, work)\n{call}print(os.times().children_user > 0)"
     )
     assert result_and_cache_hits() == ["11", hits, str(not trouble)]
@@ -179,8 +185,50 @@ def test_inner_functions_slice_and_raise_as_python_does():
 
 def test_threads_that_import_at_once_use_one_cache_folder():
     def folder(_):
-        return compiled(lambda: 1)._cache.cache_path
+        return compiled_brief(lambda: 1)._cache.cache_path
 
     expected = folder(None)
     with ThreadPoolExecutor(8) as threads:
         assert set(threads.map(folder, range(400))) == {expected}
+
+
+@compiled
+def sum_of_rows(arrays, pair, first, is_doubled):
+    table, symbols = pair
+    if first >= len(table):
+        raise ValueError("no such row")
+    total = 0
+    for row in range(first, len(table)):
+        total += table[row, 0] + 10 * table[row, 1]
+    return total * (1 + is_doubled), arrays.entries[1], len(symbols.ends)
+
+
+@pytest.mark.parametrize(
+    "view",
+    [np.asarray, np.asfortranarray, np.int32, lambda table: table[::-2, 1:]],
+    ids=["plain", "by columns", "narrow", "strided"],
+)
+def test_machine_code_reads_arguments_of_any_layout_and_raises_as_python_does(view):
+    arrays, table = Arrays(), view(np.arange(24).reshape(6, 4) ** 2)
+    arrays.replace("entries", np.array([5, -7]))
+    arguments = arrays, (table, Symbols(np.zeros(1), np.zeros(2), np.zeros(3)))
+    assert sum_of_rows(*arguments, np.uint8(1), True) == uncompiled(sum_of_rows)(*arguments, 1, True)
+    with pytest.raises(ValueError, match="no such row"):
+        sum_of_rows(*arguments, 6, False)
+
+
+def test_machine_code_refuses_what_its_entry_cannot_pass():
+    with pytest.raises(TypeError):
+        bucket_of_campaign(1.5)
+    with pytest.raises(TypeError, match="only a few integers"):
+        compiled(lambda number: number / 2)(1)
+
+
+@pytest.mark.parametrize("result_and_cache_hits", ["compiled"], indirect=True)
+def test_machine_code_is_checked_and_suits_the_processor(tmp_path, monkeypatch, result_and_cache_hits):
+    result_and_cache_hits()
+    [file] = (tmp_path / "cache").glob("*/*.o")
+    file.write_bytes(file.read_bytes().replace(b"call", b"cell"))
+    assert result_and_cache_hits() == ["11", "0"]
+    monkeypatch.setenv("NUMBA_CPU_NAME", "generic")
+    assert [result_and_cache_hits() for _ in range(2)] == [["11", "0"], ["11", "1"]]

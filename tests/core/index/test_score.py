@@ -57,17 +57,17 @@ ROUNDED_UP = [
 
 
 @compiled
-def score_and_bound(arrays, ad, keyword, campaign_factor, group_factor):
+def score_and_bound(arrays, ad, keyword, factors, out):
     """Relevance is at most 1."""
     group = arrays.ad_groups[arrays.ads[ad]["group"]]
-    bid = adjusted_bid(bid_of(arrays, group, keyword), campaign_factor, group_factor)
+    bid = adjusted_bid(bid_of(arrays, group, keyword), factors[0], factors[1])
     own_bid = keyword_bid(arrays, keyword) if keyword else NO_BID
     bound = upper_bound(group, own_bid)
     # The ad's own bound must hold too, both as an item's posting has it and as a candidate does.
     unadjusted = bid_of(arrays, group, keyword)
     least_bid = unadjusted if keyword else min(unadjusted, group["posted_bid"])
     tightest = min(bound, ad_bound(group, arrays.ads[ad], least_bid))
-    return score(bid, quality_of(arrays.ads[ad]), 1.0), tightest
+    out[0], out[1] = score(bid, quality_of(arrays.ads[ad]), 1.0), tightest
 
 
 def products(factors):
@@ -89,7 +89,8 @@ def scores_and_bounds(arrays, factors):
             products(factors.get(("campaigns", campaign_ids[campaign]), [])),
             products(factors.get(("ad_groups", group_ids[group]), [])),
         ):
-            found, bound = score_and_bound(arrays, ad, keyword, *passing)
+            score_and_bound(arrays, ad, keyword, np.array(passing), out := np.empty(2))
+            found, bound = out.tolist()
             yield "widened" if widening > 1 else "group", found, bound * widening
             if not keyword and item["terms"] and arrays.ad_groups[group]["auto_match"]:
                 yield "item", found, item["posted_bound"] * widening

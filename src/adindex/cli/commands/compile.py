@@ -9,7 +9,7 @@ def compile() -> None:
 
     Example: adindex compile
     """
-    from adindex.core.index.jit import require_writable_cache
+    from adindex.core.index.jit.cache import require_writable_cache
     from adindex.importer.sources.mysql import packets
     from adindex.serving.rerank import warmup as reranking
     from adindex.serving.search.warmup import warm_up

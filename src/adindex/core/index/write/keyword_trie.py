@@ -10,11 +10,10 @@ Without that step, `carton` could not be told to match `cart on` and not `cart`.
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from adindex.core.index.arrays import Arrays
-from adindex.core.index.jit import compiled, inner
+from adindex.core.index.jit import compiled, inner, trailing_zeros
 from adindex.core.index.layout import Ints
 from adindex.core.index.packing import BROAD, LABEL_BITS, OPTIONAL_LABEL, RUN, RUN_LABEL, TERM
 from adindex.core.index.structures.int_table import add_code, fit_codes, likely_key, prefetch_key

@@ -17,7 +17,7 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler, Flags
 from numba.core.compiler_machinery import register_pass
 
-from adindex.core.index.lowering import ShortLowering, signature_of_simple_call
+from adindex.core.index.jit.lowering import ShortLowering, signature_of_simple_call
 
 _UNNEEDED_PASSES = (
     untyped_passes.WithLifting,

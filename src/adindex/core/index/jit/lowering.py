@@ -3,13 +3,18 @@
 import operator
 from typing import Any
 
+from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.lowering import Lower
 from numba.cpython.builtins import do_minmax
+from numba.extending import lower_builtin, type_callable
 
-from adindex.core.index.arrays import array_at
+from adindex.core.index.jit.array_types import array_at
+from adindex.core.index.jit.entry import add_entry
+from adindex.core.index.jit.instructions import prefetch, trailing_zeros
 
 _BEATS = {min: operator.lt, max: operator.gt}
+_CACHE_LINE = 64
 
 
 def signature_of_simple_call(typing: Any, function: Any, arguments: Any) -> Any:
@@ -57,6 +62,9 @@ class ShortLowering(Lower):  # type: ignore[misc]
         else:  # There is no old value to release.
             self._alloca_var(name, self.typeof(name))
             self.builder.store(value, self.getvar(name))
+
+    def create_cfunc_wrapper(self) -> None:
+        add_entry(self.context, self.library, self.fndesc)
 
     def post_lower(self) -> None:
         super().post_lower()
@@ -119,3 +127,29 @@ def _is_indexed_by(signature: Any, kind: type) -> bool:
     array, index = signature.args[:2]
     is_flat = isinstance(array, types.Array) and (array.ndim, array.layout) == (1, "C") and array.aligned
     return bool(is_flat and isinstance(index, kind))
+
+
+def _lower_prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array, place = signature.args[0], context.cast(builder, arguments[1], signature.args[1], types.int64)
+    data = context.make_array(array)(context, builder, arguments[0]).data
+    address = builder.bitcast(builder.gep(data, [place]), cgutils.voidptr_t)
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+    for_reading, into_all_caches, as_data = map(cgutils.int32_t, (0, 3, 1))
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    may_span_lines = isinstance(array.dtype, types.Record) and _CACHE_LINE % array.dtype.size
+    for byte in (0, array.dtype.size - 1) if may_span_lines else (0,):
+        within = builder.gep(address, [cgutils.int32_t(byte)])
+        builder.call(function, [within, for_reading, into_all_caches, as_data])
+    return context.get_dummy_value()
+
+
+def _lower_trailing_zeros(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return builder.cttz(
+        context.cast(builder, arguments[0], signature.args[0], types.int64), cgutils.false_bit
+    )
+
+
+type_callable(prefetch)(lambda typing: lambda array, place: types.void)
+lower_builtin(prefetch, types.Array, types.Integer)(_lower_prefetch)
+type_callable(trailing_zeros)(lambda typing: lambda bits: types.int64)
+lower_builtin(trailing_zeros, types.Integer)(_lower_trailing_zeros)

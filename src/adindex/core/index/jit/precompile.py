@@ -13,7 +13,8 @@ from typing import Any, cast
 import numba
 
 from adindex.core.errors import InputError
-from adindex.core.index.jit import Function, require_writable_cache
+from adindex.core.index.jit import Function
+from adindex.core.index.jit.cache import require_writable_cache
 
 # Its input ends only when its parent does.
 _PROGRAM = """
