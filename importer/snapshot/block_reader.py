@@ -1,6 +1,7 @@
 """Reads one block's snapshot through its mapping, a batch at a time."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Container, Iterator
 from typing import NamedTuple, Self
 
 import pyarrow as pa
@@ -25,7 +26,7 @@ ORIGINS = pa.dictionary(pa.int32(), pa.string())
 
 class Batch(NamedTuple):
     source: pa.RecordBatch
-    """The text of the source columns that the mapping reads, and each row's origin."""
+    """The source columns that the mapping reads, most of them as text, and each row's origin."""
     mapped: Mapped
 
 
@@ -70,21 +71,38 @@ class BlockReader:
     def batches(self, size: int = ROWS_AT_ONCE) -> Iterator[Batch]:
         if self.snapshot is None:
             return
-        for source, sources in read_sources(self.snapshot, self.plan, self._connection, size):
+        typed = _needing_no_text(self.plan, self.snapshot.columns)
+        for source, sources in read_sources(self.snapshot, self.plan, self._connection, size, typed):
             yield Batch(source, self.mapper.map(sources, len(source)))
 
 
+def _needing_no_text(plan: Plan, stored: dict[str, str]) -> set[str]:
+    """The columns that are stored as the flags or micros that they are mapped to, and have no other use."""
+    formulas = [*plan.columns.values(), *plan.payload.values(), plan.where, plan.latest_by]
+    uses = Counter(plan.sources[key].name for each in formulas if each for key in each.reads)
+    return {
+        source.name
+        for column in plan.model.columns
+        if (formula := plan.columns.get(column.name)) and not formula.compiled and not plan.split
+        if uses[(source := plan.sources[formula.reads[0]]).name] == 1 and not source.type.declared
+        if (column.kind, stored.get(source.name)) in (("flag", "BOOLEAN"), ("money", "BIGINT"))
+    }
+
+
 def read_sources(
-    snapshot: Snapshot, plan: Plan, connection: Connection, size: int
+    snapshot: Snapshot, plan: Plan, connection: Connection, size: int, typed: Container[str] = ()
 ) -> Iterator[tuple[pa.RecordBatch, dict[str, Column]]]:
-    """For each batch of rows, their text with its origin, and each of the plan's source columns."""
+    """For each batch of rows, their text with its origin, and each of the plan's source columns.
+
+    The columns in `typed` are left as they are stored.
+    """
     stored = snapshot.columns
     present = {source.name: source for source in plan.sources.values() if source.name in stored}
     selected = [f"{_text_sql(each, stored[name])} AS {identifier(name)}" for name, each in present.items()]
     query = connection.sql(f"SELECT {', '.join([*selected, ORIGIN])} FROM {snapshot.sql}")
     with query.to_arrow_reader(size) as reader:
         for batch in reader:
-            texts = {name: _decode(batch[name]) for name in present}
+            texts = {name: Column(batch[name]) if name in typed else _decode(batch[name]) for name in present}
             sources = {key: _column(source, texts, len(batch)) for key, source in plan.sources.items()}
             shown = {name: column.values for name, column in texts.items()}
             origins = batch[ORIGIN].dictionary_encode().cast(ORIGINS)

@@ -96,7 +96,7 @@ def _model_rows(table: str, row: Row) -> list[Row]:
 
 def _rows(table: str, batch: Batch, place: int, rows_before: int, shown: list[str]) -> list[PreviewRow]:
     """Of one source row: with `split`, one for each element."""
-    (source,) = batch.source.slice(place, 1).to_pylist()
+    source = {name: batch.source[name][place].cast(pa.string()).as_py() for name in batch.source.column_names}
     (row,) = batch.mapped.rows.slice(place, 1).to_pylist()
     number, origin = rows_before + place + 1, source.pop(ORIGIN)
     if batch.mapped.left_out[place].as_py():

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from adindex.core.model.bundles import has_bundles
 from adindex.core.store.row_files import row_writer
 from adindex.importer.mapping.values.column import constant
-from adindex.importer.snapshot.block_reader import ORIGINS, Batch, BlockReader
+from adindex.importer.snapshot.block_reader import ORIGINS, ROWS_AT_ONCE, Batch, BlockReader
 from adindex.importer.sources.snapshot import ORIGIN
 
 NOTES = pa.schema(
@@ -88,7 +88,9 @@ def stage_kept(
     staged = Staged(folder / f"{table}-{block}.rows", folder / f"{table}-{block}.notes", order_type)
     with ExitStack() as stack:
         rows = stack.enter_context(row_writer(staged.rows, table))
-        notes = stack.enter_context(pq.ParquetWriter(staged.notes, NOTES, write_statistics=False))
+        notes = stack.enter_context(
+            pq.ParquetWriter(staged.notes, NOTES, write_statistics=False, write_batch_size=ROWS_AT_ONCE)
+        )
         background = stack.enter_context(ThreadPoolExecutor(1))
         writing: list[Future[None]] = []
         last_id = pa.array([], pa.string())

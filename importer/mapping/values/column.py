@@ -94,6 +94,8 @@ def read_column(
 def _read_distinct(texts: pa.Array, read: Callable[[str], Any], result_type: pa.DataType) -> Column:
     encoded = texts.dictionary_encode()
     values, faults = _read_each(encoded.dictionary, read, result_type)
+    if values.equals(encoded.dictionary):
+        return Column(texts)
     return Column(values.take(encoded.indices), None if faults is None else faults.take(encoded.indices))
 
 

@@ -54,7 +54,10 @@ _SHORT_NUMBER = r"[0-9]{1,12}(?:\.[0-9]*)?"
 
 
 def read_kind(kind: Kind, texts: pa.Array, family: TypeFamily) -> Column:
-    """`family` is that of the values which the texts spell. Match types have `read_match_types`."""
+    """`family` is that of the values which the texts spell. Match types have `read_match_types`.
+
+    Flags and micros may come as booleans and integers, in place of their text.
+    """
     text = pa.string()
     match kind:
         case "id" | "text" | "values" if family == "integer":
@@ -68,10 +71,16 @@ def read_kind(kind: Kind, texts: pa.Array, family: TypeFamily) -> Column:
         case "values":
             one_value = _not_bracketed if family == "text" else None
             return read_column(texts, partial(_read_values, family=family), text, one_value)
+        case "flag" if texts.type == pa.bool_():
+            return Column(texts)
         case "flag":
             return read_column(texts, read_flag, pa.bool_())
+        case "money" if texts.type == pa.int64() and _are_within(texts, MAX_MICROS):
+            return Column(texts)
         case "money":
-            return read_column(texts, partial(_read_money, family=family), pa.int64(), _plain_money)
+            return read_column(
+                texts.cast(text), partial(_read_money, family=family), pa.int64(), _plain_money
+            )
         case "number":
             return read_column(texts, _read_quality, pa.float64(), _plain_number)
         case "zone":
@@ -153,6 +162,10 @@ def _read_money(text: str, family: TypeFamily) -> int | None:
     if abs(micros) > MAX_MICROS:
         raise InputError(f"is more than {MAX_MICROS:,} micros; check its unit")
     return micros
+
+
+def _are_within(integers: pa.Array, limit: int) -> bool:
+    return all(abs(end or 0) <= limit for end in pc.min_max(integers).as_py().values())
 
 
 def _plain_number(texts: pa.Array) -> pa.Array:
