@@ -44,8 +44,7 @@ def mapped(mapper, changes):
 
 
 def stored_and_mapped_again(index, folder):
-    index.seal()
-    arrays, _ = map_files(write_files(index.arrays, Wear(0), folder, {}))
+    arrays, _ = map_files(write_files(index.arrays, Wear(0), folder, {}, index.seal))
     return Searcher(Index(index.mapping, arrays))
 
 

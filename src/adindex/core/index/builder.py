@@ -6,7 +6,6 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from adindex.core.allocator import release_freed_memory
 from adindex.core.config.tables import Mapping
 from adindex.core.index.files import Wear, map_files, write_files
 from adindex.core.index.index import Index
@@ -33,9 +32,7 @@ def build_index(
             count = len(usable)
         index.write(table, in_slot_order(index.arrays, table, usable))
         built_rows += count
-    index.seal()
-    release_freed_memory()  # The system can then use it to cache the files.
-    paths = write_files(index.arrays, Wear(built_rows), folder, {})
+    paths = write_files(index.arrays, Wear(built_rows), folder, {}, index.seal)
     progress("index", len(tables) + 1, len(tables) + 1)
     return paths
 
@@ -62,8 +59,7 @@ def merge_index(
     progress("index", 0, 1)
     for table, changed in share.items():
         index.write(table, changed)
-    index.seal()
-    paths = previous | write_files(arrays, wear, folder, previous)
+    paths = previous | write_files(arrays, wear, folder, previous, index.seal)
     progress("index", 1, 1)
     return paths
 

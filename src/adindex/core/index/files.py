@@ -1,23 +1,26 @@
 """The index on disk: a file for each array, and a header that counts what each holds."""
 
 import mmap
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from itertools import compress
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
+from adindex.core.allocator import release_freed_memory
 from adindex.core.errors import DamagedError
 from adindex.core.index.arrays import Arrays
 from adindex.core.index.layout import STORED, Records
 from adindex.core.migrations import FORMAT, check_format
+from adindex.core.store.checksums import write_sealed
 
 _HEADER = "header"
 _WRITERS = 4
 # These are replaced whole, and their length is their meaning.
 _EXACT_SIZE = ("table", "ads_by_id", "posting_starts", "postings")
+# These are written while the index is being sealed.
+_UNCHANGED_BY_SEALING = (".text", ".ends", "keywords", "entries", "programs", "guards")
 
 
 class Wear(msgspec.Struct):
@@ -49,24 +52,31 @@ def touch_pages(arrays: Arrays) -> None:
         arrays.filled(name).view(np.uint8)[:: mmap.PAGESIZE].sum()
 
 
-def write_files(arrays: Arrays, wear: Wear, folder: Path, previous: Mapping[str, Path]) -> dict[str, Path]:
-    """Writes the arrays that differ from the previous files, if there are any."""
+def write_files(
+    arrays: Arrays, wear: Wear, folder: Path, previous: Mapping[str, Path], seal: Callable[[], None]
+) -> dict[str, Path]:
+    """Seals the index, and writes the arrays that differ from the previous files, if there are any."""
     previously_used = _read_header(previous).used if previous else {}
     folder.mkdir(parents=True, exist_ok=True)
 
-    def write(name: str) -> bool:
-        content = arrays.filled(name).view(np.uint8)
-        if previously_used.get(name) == arrays.used[name] and _starts_with(previous[name], name, content):
-            return False
-        with (folder / name).open("wb") as file:
-            file.write(content.data)
-            if not name.endswith(_EXACT_SIZE):
-                # A hole, which takes no disk. An overlay that fits in it never has to copy the array.
-                file.truncate((arrays.used[name] * 9 // 8 + 256) * STORED[name].itemsize)
-        return True
+    def write(name: str) -> Path | None:
+        content, used = arrays.filled(name).view(np.uint8), arrays.used[name]
+        if previously_used.get(name) == used and _starts_with(previous[name], name, content):
+            return None
+        # A hole, which takes no disk. An overlay that fits in it never has to copy the array.
+        hole = 0 if name.endswith(_EXACT_SIZE) else (used // 8 + 256) * STORED[name].itemsize
+        return write_sealed(folder / name, content.data, hole)
+
+    def largest_first(names: Iterable[str]) -> list[str]:
+        return sorted(names, key=lambda name: -arrays.filled(name).nbytes)
 
     with ThreadPoolExecutor(_WRITERS) as threads:
-        paths = {name: folder / name for name in compress(STORED, threads.map(write, STORED))}
+        early = largest_first(name for name in STORED if name.endswith(_UNCHANGED_BY_SEALING))
+        writing = {name: threads.submit(write, name) for name in early}
+        seal()
+        release_freed_memory()  # The system can then use it to cache the files.
+        writing |= {name: threads.submit(write, name) for name in largest_first(STORED.keys() - early)}
+    paths = {name: path for name in STORED if (path := writing[name].result())}
     paths[_HEADER] = folder / _HEADER
     paths[_HEADER].write_bytes(
         msgspec.json.encode(_Header(FORMAT, _dtypes(), {n: arrays.used[n] for n in STORED}, wear))

@@ -4,9 +4,11 @@ import errno
 import hashlib
 import os
 from collections.abc import Callable, Iterable
-from pathlib import Path
+from pathlib import Path, PosixPath
 
+from adindex.core.store.local import sync
 from adindex.core.store.manifest import StoredFile
+from adindex.core.threads import in_thread
 
 HOW_TO_REPAIR = "Run `adindex build` to repair the store."
 _PIECE_BYTES = 1 << 18
@@ -23,6 +25,26 @@ def versions_among(names: Iterable[str]) -> list[int]:
 
 def file_name(file: StoredFile) -> str:
     return f"files/{file.sha256}"
+
+
+class SealedPath(PosixPath):
+    """The path of a file that its writer has synced and checksummed."""
+
+    file: StoredFile | None = None
+
+
+def write_sealed(path: Path, content: memoryview, hole: int) -> SealedPath:
+    """Writes a file that ends in a hole. It is checksummed from memory, while the disk takes it."""
+    with path.open("wb") as file:
+        file.write(content)
+        file.truncate(len(content) + hole)
+    synced, digest = in_thread(sync, path), hashlib.sha256(content)
+    for start in range(0, hole, _PIECE_BYTES):
+        digest.update(bytes(min(hole - start, _PIECE_BYTES)))
+    synced.result()
+    sealed = SealedPath(path)
+    sealed.file = StoredFile(digest.hexdigest(), len(content) + hole)
+    return sealed
 
 
 def describe(path: Path) -> StoredFile:

@@ -12,6 +12,7 @@ from adindex.core.errors import DamagedError, InputError
 from adindex.core.migrations import check_format, decode_stored
 from adindex.core.store.checksums import (
     HOW_TO_REPAIR,
+    SealedPath,
     describe,
     describe_damage,
     file_name,
@@ -221,12 +222,13 @@ def no_version() -> InputError:
 
 def seal(paths: Iterable[Path]) -> dict[Path, StoredFile]:
     """Syncs and checksums files that are about to be published."""
-    files = list(paths)
+    known = {path: path.file if isinstance(path, SealedPath) else None for path in paths}
+    others = [path for path, file in known.items() if not file]
     with ThreadPoolExecutor() as threads:
-        synced = threads.map(sync, files)
-        described = dict(zip(files, threads.map(describe, files), strict=True))
+        synced = threads.map(sync, others)
+        described = dict(zip(others, threads.map(describe, others), strict=True))
         list(synced)
-    return described
+    return {path: file or described[path] for path, file in known.items()}
 
 
 def _encode(manifest: Manifest) -> bytes:

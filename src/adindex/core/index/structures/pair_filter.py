@@ -7,7 +7,7 @@ all such partings match no keyword, which spares a lookup several times its own 
 import numpy as np
 
 from adindex.core.index.arrays import Arrays
-from adindex.core.index.jit import inner
+from adindex.core.index.jit import inner, prefetch
 
 _KEYS_FOR_A_PLACE = 6
 
@@ -38,9 +38,12 @@ def _place_and_bits(arrays: Arrays, first: int, second: int) -> tuple[int, int]:
 
 
 @inner
-def add_pair(arrays: Arrays, first: int, second: int) -> None:
+def add_pair(arrays: Arrays, first: int, second: int, only_prefetch: bool) -> None:
     place, bits = _place_and_bits(arrays, first, second)
-    arrays.word_pair_table[place] |= bits
+    if only_prefetch:
+        prefetch(arrays.word_pair_table, place)
+    else:
+        arrays.word_pair_table[place] |= bits
 
 
 @inner

@@ -65,7 +65,7 @@ def store_texts(arrays: Arrays, strings: pa.ChunkedArray, present: Records) -> I
 
 
 def _add(arrays: Arrays, name: str, strings: Strings, table: Records) -> Ints:
-    chunks = _flatten(strings)
+    chunks = chunks_of(strings)
     size = sum(int(offsets[-1] - offsets[0]) for _, offsets in chunks)
     if arrays.used[f"{name}.text"] + size > LOW_HALF:
         raise InputError(f"The index's {name} would pass 4 GB. Shorten the payloads, or raise `shards`.")
@@ -81,18 +81,16 @@ def _add(arrays: Arrays, name: str, strings: Strings, table: Records) -> Ints:
 def find_all(arrays: Arrays, name: str, strings: Strings) -> Ints:
     """Each string's symbol, or 0."""
     found = np.empty(len(strings), np.int64)
-    _look_up_chunks(getattr(arrays, name), 0, _flatten(strings), found)
+    _look_up_chunks(getattr(arrays, name), 0, chunks_of(strings), found)
     return found
 
 
 def _look_up_chunks(symbols: Symbols, count: int, chunks: list[_Chunk], found: Ints) -> int:
     """Adds the strings that are new, unless `count` is 0. Gives the new count."""
+    tags = np.zeros(len(symbols.table) if len(found) > len(symbols.table) // 16 else 0, np.uint8)
     for text, offsets in chunks:
         own, found = found[: len(offsets) - 1], found[len(offsets) - 1 :]
-        # Numba would compile again for each mix of types, and of writable and read-only.
-        wide = offsets.astype(np.int64, copy=False)
-        wide.flags.writeable = text.flags.writeable = False
-        count = _look_up(symbols, count, text, wide, own)
+        count = _look_up(symbols, count, text, offsets, own, tags)
     return count
 
 
@@ -120,8 +118,22 @@ def fit_symbols(arrays: Arrays, name: str, more: int | None) -> None:
     """Resizes the hash table if it must: for `more` symbols or, with None, for being stored."""
     count, fullness = count_symbols(arrays, name), DENSE if name in _SELDOM_SEARCHED else SPARSE
     if size := table_size_for(len(arrays[f"{name}.table"]), count, more, fullness):
-        arrays.replace(f"{name}.table", np.zeros(size, np.int32))
-        _rehash(getattr(arrays, name), np.arange(1, count), False)
+        arrays.replace(f"{name}.table", with_table(getattr(arrays, name), count, size).table)
+
+
+def with_table(symbols: Symbols, count: int, size: int) -> Symbols:
+    """The same symbols, with a new hash table of that size."""
+    resized = symbols._replace(table=np.zeros(size, np.int32))
+    _rehash(resized, np.arange(1, count), False)
+    return resized
+
+
+def chunks_of(strings: Strings) -> list[_Chunk]:
+    # Numba would compile again for each mix of types, and of writable and read-only.
+    chunks = [(text, offsets.astype(np.int64, copy=False)) for text, offsets in _flatten(strings)]
+    for text, offsets in chunks:
+        text.flags.writeable = offsets.flags.writeable = False
+    return chunks
 
 
 def _flatten(strings: Strings) -> list[_Chunk]:
@@ -161,7 +173,7 @@ def place_of(symbols: Symbols, symbol: int) -> tuple[int, int]:
 
 
 @inner
-def _hash_with(value: int, byte: int) -> int:
+def hash_with(value: int, byte: int) -> int:
     return (value + byte + 1) * 0x100000001B3
 
 
@@ -169,7 +181,7 @@ def _hash_with(value: int, byte: int) -> int:
 def hash_of(text: Bytes, start: int, end: int) -> int:
     value = 0
     for place in range(start, end):
-        value = _hash_with(value, text[place])
+        value = hash_with(value, text[place])
     return value
 
 
@@ -184,7 +196,7 @@ def _is_spelled(symbols: Symbols, symbol: int, text: Bytes, start: int, end: int
 
 
 @inner
-def _probe(symbols: Symbols, text: Bytes, start: int, end: int, bucket: int) -> int:
+def probe(symbols: Symbols, text: Bytes, start: int, end: int, bucket: int) -> int:
     """From a string's first bucket to the one that holds it, or the empty one that would."""
     while symbols.table[bucket] and not _is_spelled(symbols, symbols.table[bucket], text, start, end):
         bucket = next_bucket(bucket, len(symbols.table))
@@ -194,7 +206,7 @@ def _probe(symbols: Symbols, text: Bytes, start: int, end: int, bucket: int) -> 
 @inner
 def find_symbol(symbols: Symbols, text: Bytes, start: int, end: int) -> int:
     bucket = bucket_of(hash_of(text, start, end), len(symbols.table))
-    return int(symbols.table[_probe(symbols, text, start, end, bucket)])
+    return int(symbols.table[probe(symbols, text, start, end, bucket)])
 
 
 @inner
@@ -202,8 +214,8 @@ def find_until(symbols: Symbols, text: Bytes, start: int, closing: int) -> tuple
     """The same for the string that a closing byte ends. It also gives where that byte is."""
     value, end = 0, start
     while text[end] != closing:
-        value, end = _hash_with(value, text[end]), end + 1
-    return int(symbols.table[_probe(symbols, text, start, end, bucket_of(value, len(symbols.table)))]), end
+        value, end = hash_with(value, text[end]), end + 1
+    return int(symbols.table[probe(symbols, text, start, end, bucket_of(value, len(symbols.table)))]), end
 
 
 @inner
@@ -247,29 +259,47 @@ def sorts_before(symbols: Symbols, first: int, others: Symbols, second: int) -> 
     return other < other_end
 
 
+@inner
+def add_symbol(symbols: Symbols, count: int, bucket: int, text: Bytes, start: int, end: int) -> int:
+    """Puts a string in its empty bucket, and gives the new count."""
+    shift = symbols.ends[count - 1] - start
+    for place in range(start, end):
+        symbols.text[place + shift] = text[place]
+    symbols.ends[count], symbols.table[bucket] = end + shift, count
+    return count + 1
+
+
 @compiled
-def _look_up(symbols: Symbols, count: int, text: Bytes, offsets: Ints, found: Ints) -> int:
+def _look_up(symbols: Symbols, count: int, text: Bytes, offsets: Ints, found: Ints, tags: Bytes) -> int:
+    """A bucket's tag is 0, or a byte of its string's hash, which spares a look at most strings that differ.
+
+    `tags` is empty if the strings are too few to repay its making.
+    """
+    size, last = len(symbols.table), len(found) - 1
     for row in range(len(found)):
-        found[row] = bucket_of(hash_of(text, offsets[row], offsets[row + 1]), len(symbols.table))
-    last = len(found) - 1
+        hashed = hash_of(text, offsets[row], offsets[row + 1])
+        found[row] = bucket_of(hashed, size) << 8 | (hashed ^ hashed >> 40) & 254 | 1
     for row in range(len(found)):
         # A probe waits for memory three times, so each of those loads is begun some rows ahead.
-        prefetch(symbols.table, found[min(row + 3 * _LOOK_AHEAD, last)])
-        prefetch(symbols.ends, symbols.table[found[min(row + 2 * _LOOK_AHEAD, last)]])
-        prefetch(symbols.text, symbols.ends[symbols.table[found[min(row + _LOOK_AHEAD, last)]]] - 1)
-        start, end = offsets[row], offsets[row + 1]
+        coming = found[min(row + 3 * _LOOK_AHEAD, last)] >> 8
+        prefetch(symbols.table, coming)
+        prefetch(tags, coming)
+        prefetch(symbols.ends, symbols.table[found[min(row + 2 * _LOOK_AHEAD, last)] >> 8])
+        prefetch(symbols.text, symbols.ends[symbols.table[found[min(row + _LOOK_AHEAD, last)] >> 8]] - 1)
+        start, end, bucket, tag = offsets[row], offsets[row + 1], found[row] >> 8, found[row] & 255
         if start == end:
             found[row] = 0
             continue
-        bucket = _probe(symbols, text, start, end, found[row])
+        while symbols.table[bucket]:
+            held = tags[bucket] if len(tags) else 0
+            if (held == 0) | (held == tag) and _is_spelled(symbols, symbols.table[bucket], text, start, end):
+                break
+            bucket = next_bucket(bucket, size)
         if count and not symbols.table[bucket]:
-            shift = symbols.ends[count - 1] - start
-            for place in range(start, end):
-                symbols.text[place + shift] = text[place]
-            symbols.ends[count] = end + shift
-            symbols.table[bucket] = count
-            count += 1
+            count = add_symbol(symbols, count, bucket, text, start, end)
         found[row] = symbols.table[bucket]
+        if len(tags) and found[row]:
+            tags[bucket] = tag
     return count
 
 
@@ -285,7 +315,7 @@ def _rehash(symbols: Symbols, listed: Ints, may_repeat: bool) -> None:
         symbol, bucket = listed[row] & LOW_HALF, listed[row] >> 32
         if may_repeat:
             start, end = place_of(symbols, symbol)
-            bucket = _probe(symbols, symbols.text, start, end, bucket)
+            bucket = probe(symbols, symbols.text, start, end, bucket)
         while symbols.table[bucket] and not may_repeat:
             bucket = next_bucket(bucket, size)
         symbols.table[bucket] = symbol

@@ -9,7 +9,6 @@ Without that step, `carton` could not be told to match `cart on` and not `cart`.
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from adindex.core.index.arrays import Arrays
@@ -20,6 +19,7 @@ from adindex.core.index.structures.int_table import add_code, fit_codes, likely_
 from adindex.core.index.structures.pair_filter import add_pair, fit_pairs
 from adindex.core.index.structures.sort import places_in, sort_distinct
 from adindex.core.index.structures.symbols import intern
+from adindex.core.index.write.pieces import split_texts
 from adindex.core.text.reader import TextReader
 
 # A token is a word's symbol << 3, with these flags.
@@ -51,13 +51,8 @@ def intern_keywords(arrays: Arrays, reader: TextReader, texts: pa.ChunkedArray, 
 
 def _read_tokens(arrays: Arrays, reader: TextReader, texts: pa.ChunkedArray) -> tuple[Tokens, Ints]:
     """All the texts' tokens, and where each text's begin. Python sees each distinct piece only once."""
-    split = pc.ascii_split_whitespace(texts)
-    pieces = pc.list_flatten(split).dictionary_encode().combine_chunks()
-    offsets = np.zeros(len(texts) + 1, np.int64)
-    np.cumsum(pc.list_value_length(split).fill_null(0), out=offsets[1:])
-    del split
-    tokens, starts, sizes = _read_pieces(arrays, reader, pieces.dictionary.to_pylist())
-    chosen = pieces.indices.to_numpy()
+    pieces, chosen, offsets = split_texts(texts)
+    tokens, starts, sizes = _read_pieces(arrays, reader, pieces)
     if (sizes == 1).all():
         return tokens[starts][chosen], offsets
     piece_offsets = np.concatenate([np.zeros(1, np.int64), np.cumsum(sizes[chosen])])
@@ -137,11 +132,11 @@ def _label_runs(arrays: Arrays, count: Ints, tokens: Tokens, optional: int, labe
 
 
 @inner
-def _add_pairs(arrays: Arrays, tokens: Tokens) -> None:
+def _add_pairs(arrays: Arrays, tokens: Tokens, only_prefetch: bool) -> None:
     for second in range(1, len(tokens)):
         for first in range(second if tokens[second] & _JOINABLE else 0):
             if tokens[first] & _JOINABLE:
-                add_pair(arrays, tokens[first] >> 3, tokens[second] >> 3)
+                add_pair(arrays, tokens[first] >> 3, tokens[second] >> 3, only_prefetch)
 
 
 @inner
@@ -173,8 +168,10 @@ def _walk_all(
     for first in range(0, len(keys), _ROWS_IN_STEP):
         last, left, depth = min(first + _ROWS_IN_STEP, len(keys)), 0, 0
         for row in range(first, last):
+            _add_pairs(arrays, tokens[offsets[row] : offsets[row + 1]], True)
+        for row in range(first, last):
             own = tokens[offsets[row] : offsets[row + 1]]
-            _add_pairs(arrays, own)
+            _add_pairs(arrays, own, False)
             ends[row] = offsets[row] + _label_path(arrays, count, own, keys[row], labels)
             walking[left] = row
             left += ends[row] > offsets[row]
