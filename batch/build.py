@@ -33,6 +33,7 @@ from adindex.batch.state.snapshot_fence import wait_at_fence
 from adindex.batch.state.workspace import Latest, Workspace
 from adindex.core.deployment import Deployment
 from adindex.core.errors import AdindexError, DamagedError
+from adindex.core.priority import give_way_to_other_threads
 from adindex.core.progress import Progress, no_progress
 from adindex.core.store.manifest import Cutoff, History, Manifest, SnapshotRecord
 from adindex.importer.snapshot.pipeline import Imported
@@ -73,17 +74,21 @@ def _build(work: Workspace, as_of: int | None, force: bool, scheduled: bool) -> 
     refuse_stale_snapshots(imported.mapping, cutoffs, latest.history, force)
     pending = PendingVersion.of_snapshots(work, engine, imported, cutoffs, latest.manifest)
     plain = [table for table, each in cutoffs.items() if any(cutoff.modified_at for cutoff in each)]
-    rows = {table: list(map(pending.keep_file, imported.rows[table])) for table in plain}
-    pending.snapshots = SnapshotRecord(rows=rows)
     # The version keeps a plain file's rows, from which a rollback can make its digest.
     unkept = {table: parts for table, parts in imported.rows.items() if table not in plain}
     digests = cache(partial(digest_snapshots, work.deployment, unkept))
     kept = {table: imported.rows[table] for table in plain}
     all_digests = cache(lambda: digests() | digest_snapshots(work.deployment, kept))
+
+    @cache
+    def record() -> SnapshotRecord:
+        files = {table: list(map(pending.keep_file, parts)) for table, parts in kept.items()}
+        return SnapshotRecord(rows=files, digests=digests())
+
     while True:
         if scheduled:
             refuse_rolled_back(latest.manifest, imported.mapping, all_digests)
-        if published := _attempt(work, latest, pending, imported, digests, force):
+        if published := _attempt(work, latest, pending, imported, record, force):
             return published
         take_lease(work)
         latest = read_latest(building=True)
@@ -94,7 +99,7 @@ def _attempt(
     latest: Latest,
     pending: PendingVersion,
     imported: Imported[list[Path]],
-    digests: Callable[[], dict[str, str]],
+    record: Callable[[], SnapshotRecord],
     force: bool,
 ) -> Manifest | None:
     if not force:
@@ -105,12 +110,14 @@ def _attempt(
     won = pending.drop_ended_rows(latest, pending.catch_up(latest))
     if scores := _scores_of_click_model(work, latest):
         won = pending.replace_scores(scores, won)
-    with ThreadPoolExecutor(1) as beside_indexing:
+    with ThreadPoolExecutor(1, initializer=give_way_to_other_threads) as beside_indexing:
         reviewing = beside_indexing.submit(review_build, work, latest, pending, imported)
-        beside_indexing.submit(digests)
+        beside_indexing.submit(record)
         pending.update_index(won)
     review = reviewing.result()
-    pending.snapshots = msgspec.structs.replace(pending.snapshots, digests=digests())
+    pending.snapshots = msgspec.structs.replace(
+        pending.snapshots, rows=record().rows, digests=record().digests
+    )
     pending.rejects = write_rejects(imported.rejects, review.rejected_changes, work.new_folder())
     check_rejected_changes(
         work.config, review.rejected_changes, review.report, review.measures, pending.rejects

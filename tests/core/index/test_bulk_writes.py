@@ -1,20 +1,30 @@
 """What is done only for many rows, or only for small numbers, gives what the general way does."""
 
 import random
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from adindex.core.config.tables import Mapping, TextRules
+from adindex.core.index import builder, files
+from adindex.core.index.builder import build_index
+from adindex.core.index.files import map_files
 from adindex.core.index.index import Index
 from adindex.core.index.layout import STORED
+from adindex.core.index.slot_order import in_slot_order
 from adindex.core.index.structures import symbols
 from adindex.core.index.structures.sorted_lists import Members, _in_order
-from adindex.core.index.structures.symbols import all_symbols, intern, sorted_symbols
-from adindex.core.index.write import records
+from adindex.core.index.structures.symbols import all_symbols, find_all, intern, sorted_symbols
+from adindex.core.index.write.pieces import split_texts
 from adindex.core.model.rows import row_schema
-from adindex.core.model.tables import MATCH_TYPES
+from adindex.core.model.tables import MATCH_TYPES, TABLES
+from adindex.core.store import checksums
+from adindex.core.store.row_files import read_pieces
+from adindex.core.store.store import seal
 from tests.support.index_rows import as_tables
 
 WORDS = ["red", "dress", "for", "10oz", "silk", "上海", "cart", "on", "bags"]
@@ -30,6 +40,7 @@ def keywords(seed):
             "text": " ".join(chance.choices(WORDS, k=chance.randint(1, 3))),
             "match_type": chance.choice(MATCH_TYPES),
             "payload": chance.choice([None, '{"a":1}']),
+            "deleted": False,
         }
         for number in range(300)
     ]
@@ -44,12 +55,79 @@ def written(*pieces):
     return index.arrays
 
 
-def test_a_trie_from_a_second_thread_is_the_same(monkeypatch):
-    alone = written(keywords(1))
-    monkeypatch.setattr(records, "_MANY_ROWS", 0)
-    beside = written(keywords(1))
+def built(folder, **tables):
+    folder.mkdir(exist_ok=True)
+    for table, rows in tables.items():
+        pq.write_table(rows, folder / f"{table}.parquet")
+    rows = {table: [folder / f"{table}.parquet"] for table in tables}
+    return build_index(Mapping({}, TextRules(), None), 0, rows, folder / "index")
+
+
+def shop():
+    ids, rule = list(map(str, range(9))), '[{"city":{"in":["%s"]}}]'
+    tables = as_tables(
+        campaigns=[{"id": "c", "advertiser_id": "v", "kind": "any", "deleted": False}],
+        ad_groups=[
+            {"id": n, "campaign_id": "c", "default_bid_micros": 5, "targeting": rule % n, "deleted": False}
+            for n in ids
+        ],
+        ads=[{"id": n, "ad_group_id": n, "payload": '{"a":1}', "deleted": False} for n in ids],
+        negative_keywords=[
+            {"id": n, "ad_group_id": n, "text": f"used {n}", "match_type": "phrase", "deleted": False}
+            for n in ids
+        ],
+    )
+    return tables | {"keywords": keywords(1)}
+
+
+@pytest.mark.parametrize("piece", [40, 1_000])
+def test_a_build_in_threads_stores_what_one_thread_writes_and_seals(tmp_path, monkeypatch, piece):
+    monkeypatch.setattr(builder, "read_pieces", partial(read_pieces, size=piece))
+    tables, alone = shop(), Index.empty(Mapping({}, TextRules(), None))
+    for table in filter(tables.__contains__, TABLES):
+        for start in range(0, len(tables[table]), piece):
+            alone.write(table, in_slot_order(alone.arrays, table, tables[table].slice(start, piece)))
+    alone.seal()
+    stored, _ = map_files(built(tmp_path, **tables))
     for name in STORED:
-        assert alone.filled(name).tobytes() == beside.filled(name).tobytes(), name
+        assert stored.filled(name).tobytes() == alone.arrays.filled(name).tobytes(), name
+
+
+def test_sealing_changes_no_array_that_is_written_meanwhile():
+    index = Index.empty(Mapping({}, TextRules(), None))
+    for table, rows in shop().items():
+        index.write(table, rows)
+    early = [name for name in STORED if name.endswith(files._UNCHANGED_BY_SEALING)]
+    before = {name: (index.arrays[name], index.arrays.filled(name).tobytes()) for name in early}
+    index.seal()
+    for name, (array, content) in before.items():
+        assert index.arrays[name] is array and index.arrays.filled(name).tobytes() == content, name
+
+
+def test_checksums_from_memory_are_those_of_the_files(tmp_path, monkeypatch):
+    monkeypatch.setattr(checksums, "_PIECE_BYTES", 1_000)
+    paths = built(tmp_path, **shop()).values()
+    assert seal(paths) == {path: checksums.describe(path) for path in paths}
+
+
+def test_texts_split_as_python_splits_their_bytes():
+    chance = random.Random(6)
+    texts = [
+        "".join(chance.choices("abcdefgé\0\x1f\xa0  \t\r\n", k=chance.randrange(30))) for _ in range(3_000)
+    ]
+    texts += [None, " ".join(map(str, range(9_000))), "a", "a b"]
+    pieces, chosen, starts = split_texts(pa.chunked_array([texts[:1_500], [], texts[1_500:]], pa.string()))
+    found = [[pieces[place].encode() for place in chosen[start:end]] for start, end in pairwise(starts)]
+    assert found == [(text or "").encode().split() for text in texts]
+    assert len(pieces) == len(set(pieces))
+
+
+def test_symbols_are_numbered_as_they_first_come_in_calls_of_any_size():
+    chance, arrays, known = random.Random(7), written(), {"": 0}
+    for size in (3_000, 5, 2_000, 1, 20_000):
+        ids, asked = ([str(chance.randrange(9_000) or "") for _ in range(size)] for _ in range(2))
+        assert intern(arrays, "ad_ids", ids).tolist() == [known.setdefault(n, len(known)) for n in ids]
+        assert find_all(arrays, "ad_ids", asked).tolist() == [known.get(n, 0) for n in asked]
 
 
 @pytest.mark.parametrize("worth_a_call", [1, 1_000], ids=["chunk by chunk", "joined"])
@@ -62,9 +140,12 @@ def test_rows_in_chunks_give_the_same_index(monkeypatch, worth_a_call):
         assert whole.filled(name).tobytes() == chunked.filled(name).tobytes(), name
 
 
-def test_symbols_sort_by_all_their_bytes():
+@pytest.mark.parametrize(
+    ("starts", "letters"), [(["", "1234567"], "\0a9é上"), ([""], "a9")], ids=["long", "short"]
+)
+def test_symbols_sort_by_all_their_bytes(starts, letters):
     chance, arrays = random.Random(5), written()
-    ids = [chance.choice(["", "1234567"]) + "".join(chance.choices("\0a9é上", k=n % 6)) for n in range(900)]
+    ids = [chance.choice(starts) + "".join(chance.choices(letters, k=n % 6)) for n in range(900)]
     intern(arrays, "ad_ids", ids)
     in_order = all_symbols(arrays, "ad_ids").take(sorted_symbols(arrays, "ad_ids")).to_pylist()
     assert in_order == sorted(set(ids), key=str.encode)

@@ -7,7 +7,8 @@ import pytest
 
 from adindex.core.config.tables import Block
 from adindex.core.errors import InputError
-from adindex.core.model.rows import row_schema
+from adindex.core.model.rows import FEW_ROWS, row_schema
+from adindex.core.model.tables import MAX_MICROS
 from adindex.importer.snapshot.block_reader import BlockReader
 from adindex.importer.snapshot.pipeline import import_snapshots
 from tests.support.mapping import by_id, config_of, imported_rows, run_import, write_snapshot
@@ -162,3 +163,24 @@ def test_a_useless_memory_limit_is_named(tmp_path, limit, message):
     block = Block(snapshot=write_snapshot(tmp_path, pa.table({"id": np.arange(100_000)})))
     with pytest.raises(InputError, match=message):
         import_snapshots(config_of(tmp_path, "advertisers", block, memory_limit=limit), tmp_path / "out")
+
+
+@pytest.mark.parametrize("extreme", [MAX_MICROS, MAX_MICROS + 1, -MAX_MICROS - 1, -(1 << 63)])
+@pytest.mark.parametrize(
+    "settings", [{}, {"payload": ["active", "bid_micros"]}, {"where": "bid_micros IS DISTINCT FROM 7"}]
+)
+def test_stored_flags_and_micros_map_as_their_text_does(tmp_path, extreme, settings):
+    size = 2 * FEW_ROWS
+    given = {
+        "id": range(size),
+        "ad_group_id": [1] * size,
+        "text": ["[dress]"] * size,
+        "active": [(True, False, None)[n % 3] for n in range(size)],
+        "bid_micros": [None, -5, 0, extreme, *range(4, size)],
+    }
+    stored = imported_rows(tmp_path, "keywords", pa.table(given), **settings)
+    # A column whose type is declared is read through its text.
+    types = {"active": "BOOLEAN", "bid_micros": "BIGINT"}
+    assert stored == imported_rows(tmp_path, "keywords", pa.table(given), types=types, **settings)
+    bids = [row["bid_micros"] for row in stored[:4]]
+    assert bids == [None, -5, 0, extreme if extreme == MAX_MICROS else None]

@@ -2,9 +2,12 @@
 
 import json
 
+import pyarrow as pa
 import pytest
 
-from tests.support.mapping import write_snapshot
+from adindex.core.config.tables import Block
+from adindex.importer.snapshot.preview import preview_table
+from tests.support.mapping import config_of, write_snapshot
 from tests.support.shops import NO_ADS
 from tests.support.site_folder import SiteFolder
 
@@ -42,3 +45,15 @@ def test_its_table_keeps_advertisers_text_from_driving_the_terminal(preview):
 def test_an_unknown_table_gets_the_nearest(preview):
     result = preview("keyword")
     assert result.returncode == 1 and "Did you mean `keywords`?" in result.stderr
+
+
+def test_it_shows_stored_flags_and_micros_as_text(tmp_path):
+    rows = pa.table({"id": [1], "campaign_id": [2], "active": [True], "default_bid_micros": [30]})
+    config = config_of(tmp_path, "ad_groups", Block(snapshot=write_snapshot(tmp_path, rows)))
+    [block] = preview_table(config, "ad_groups", 1)
+    assert block.rows[0].source == {
+        "id": "1",
+        "campaign_id": "2",
+        "active": "true",
+        "default_bid_micros": "30",
+    }

@@ -1,7 +1,10 @@
 """Makes the files of one shard's index."""
 
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,8 +12,12 @@ import pyarrow.compute as pc
 from adindex.core.config.tables import Mapping
 from adindex.core.index.files import Wear, map_files, write_files
 from adindex.core.index.index import Index
+from adindex.core.index.layout import Ints
 from adindex.core.index.shard_filter import scores_of_known_ads, share_of_changes
 from adindex.core.index.slot_order import in_slot_order
+from adindex.core.index.write.arrow_columns import chosen_rows
+from adindex.core.index.write.keywords import match_types_of, matches_of
+from adindex.core.model.bundles import without_bundles
 from adindex.core.model.tables import TABLES
 from adindex.core.progress import Progress, no_progress
 from adindex.core.store.manifest import parts_read_by
@@ -18,19 +25,28 @@ from adindex.core.store.row_files import Rows, read_pieces
 from adindex.core.store.table_rows import TableRows
 from adindex.core.threads import one_ahead
 
+# The other tables have targeting or guards, which add keys to the trie too.
+_WRITTEN_BESIDE_TRIE = ("items", "ads", "keywords")
+
+
+class _Piece(NamedTuple):
+    table: str
+    usable: pa.Table
+    read: int
+    matches: Future[Ints] | None
+
 
 def build_index(
     mapping: Mapping, shard: int, rows: Rows, folder: Path, progress: Progress = no_progress
 ) -> dict[str, Path]:
     index, built_rows = Index.empty(mapping), 0
     tables = [table for table in TABLES if table in rows]
-    pieces = (piece for table in tables for piece in _read_table(table, parts_read_by(rows[table], shard)))
-    for table, usable, count in one_ahead(pieces):
+    for table, usable, count, matches in _pieces(index, {t: parts_read_by(rows[t], shard) for t in tables}):
         progress("index", tables.index(table), len(tables) + 1)
         if table == "scores" and mapping.shards > 1:
             usable = scores_of_known_ads(index, usable)
             count = len(usable)
-        index.write(table, in_slot_order(index.arrays, table, usable))
+        index.write(table, in_slot_order(index.arrays, table, usable), matches)
         built_rows += count
     paths = write_files(index.arrays, Wear(built_rows), folder, {}, index.seal)
     progress("index", len(tables) + 1, len(tables) + 1)
@@ -64,7 +80,23 @@ def merge_index(
     return paths
 
 
-def _read_table(table: str, paths: list[Path]) -> Iterator[tuple[str, pa.Table, int]]:
+def _pieces(index: Index, rows: Rows) -> Iterator[_Piece]:
+    """One thread reads the next piece while the last is written, and another puts keywords in the trie."""
+
+    def match(keywords: pa.Table) -> Ints:
+        return matches_of(index.arrays, index.reader, keywords, match_types_of(keywords))
+
+    with ThreadPoolExecutor(1) as trie:
+        # Nothing is read ahead from one of these groups of tables into the next.
+        for _, tables in groupby(rows, _WRITTEN_BESIDE_TRIE.__contains__):
+            yield from one_ahead(
+                _Piece(table, usable, count, trie.submit(match, usable) if table == "keywords" else None)
+                for table in tables
+                for usable, count in _read_table(table, rows[table])
+            )
+
+
+def _read_table(table: str, paths: list[Path]) -> Iterator[tuple[pa.Table, int]]:
     """Pieces of the rows that the index needs, each with the number of rows that were read for it."""
     # Tombstones, rejected rows and paused keywords are as good as absent, except the guards that stop
     # their owners. Those may share an id, so they have to be written together.
@@ -75,8 +107,9 @@ def _read_table(table: str, paths: list[Path]) -> Iterator[tuple[str, pa.Table, 
             if table == "keywords":
                 unusable = pc.or_(unusable, pc.invert(rows["active"]))
             if pc.any(unusable).as_py():
-                stopping.append(rows.filter(pc.and_(unusable, rows["active"])))
-                rows = rows.filter(pc.invert(unusable))
-            yield table, rows, count
+                if pc.any(stops := pc.and_(unusable, rows["active"])).as_py():
+                    stopping.append(rows.filter(stops))
+                rows = chosen_rows(rows, pc.invert(unusable))
+            yield without_bundles(rows), count
     if stopping:
-        yield table, pa.concat_tables(stopping), 0
+        yield pa.concat_tables(stopping), 0

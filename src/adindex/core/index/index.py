@@ -1,6 +1,7 @@
 """An index that can be edited."""
 
 from collections.abc import Iterable
+from concurrent.futures import Future
 from typing import Self
 
 import numpy as np
@@ -8,7 +9,7 @@ import pyarrow as pa
 
 from adindex.core.config.tables import Mapping
 from adindex.core.index.arrays import Arrays
-from adindex.core.index.layout import RECORDS_OF, SYMBOL_TABLES
+from adindex.core.index.layout import RECORDS_OF, SYMBOL_TABLES, Ints
 from adindex.core.index.packing import EVERYONE
 from adindex.core.index.structures.int_table import fit_codes, intern_codes
 from adindex.core.index.structures.pair_filter import shrink_pairs
@@ -55,9 +56,9 @@ class Index:
         index.seal()
         return index
 
-    def write(self, table: str, rows: pa.Table) -> None:
+    def write(self, table: str, rows: pa.Table, matches: Future[Ints] | None = None) -> None:
         """Takes rows without posting them. Lookups are wrong until the index is sealed."""
-        self._write([(table, rows)])
+        self._write([(table, rows)], matches)
 
     def seal(self) -> None:
         """Posts everything afresh, and readies the arrays for being stored."""
@@ -79,9 +80,11 @@ class Index:
             rank_new_ads(self.arrays, known_ads, self.arrays.used["ads"])
         post_touched(self.arrays, writer.touched)
 
-    def _write(self, tables: Iterable[tuple[str, pa.Table]]) -> RecordWriter:
+    def _write(
+        self, tables: Iterable[tuple[str, pa.Table]], matches: Future[Ints] | None = None
+    ) -> RecordWriter:
         known = {table: self.arrays.used[table] for table in self._implied_tables}
-        writer = RecordWriter(self.arrays, self.reader)
+        writer = RecordWriter(self.arrays, self.reader, matches)
         for table, rows in tables:
             if len(own := without_bundles(rows)):
                 writer.write(table, own)

@@ -140,7 +140,8 @@ def row_writer(path: Path, table: str) -> pq.ParquetWriter:
         compression="zstd",
         use_dictionary=[column.name for column in columns if column.kind in _KINDS_THAT_REPEAT],
         # A row's own id stays plain, which is the quickest to write, and which zstd shortens well.
-        column_encoding={name: "DELTA_LENGTH_BYTE_ARRAY" for name in ids if name != "id"},
+        column_encoding={name: "DELTA_LENGTH_BYTE_ARRAY" for name in ids if name != "id"}
+        | {field.name: "PLAIN" for field in row_schema(table) if field.type == pa.bool_()},
         write_statistics=False,
         write_batch_size=_ROWS_IN_A_GROUP,  # An eighth quicker than Arrow's 1,024.
         bloom_filter_options={name: {"ndv": _ROWS_IN_A_GROUP, "fpp": 0.001} for name in ids},

@@ -8,27 +8,11 @@ import numpy as np
 
 from adindex.core.index.arrays import Arrays
 from adindex.core.index.jit import inner
-from adindex.core.index.layout import Ints, Records
 from adindex.core.index.packing import NO_BID
-from adindex.core.index.structures.int_table import intern_codes
 
 MATCH_TYPE_BITS = 3
 MATCH_TYPE_MASK = (1 << MATCH_TYPE_BITS) - 1
-_LARGEST_PLAIN_BID = (1 << 31) - 1
-
-
-def pack_bids(arrays: Arrays, bids: Ints) -> Records:
-    packed = bids.astype(np.int32)
-    if len(large := np.flatnonzero(bids > _LARGEST_PLAIN_BID)):
-        packed[large] = NO_BID - intern_codes(arrays, "large_bid", bids[large])
-    return packed
-
-
-def unpack_bids(arrays: Arrays, packed: Records) -> Ints:
-    bids: Ints = packed.astype(np.int64)
-    if len(large := np.flatnonzero(packed < NO_BID)):
-        bids[large] = arrays.large_bid_codes[NO_BID - packed[large]]
-    return bids
+LARGEST_PLAIN_BID = (1 << 31) - 1
 
 
 @inner

@@ -65,9 +65,15 @@ def _in_order(members: Members) -> Members:
         order = regroup(np.argsort(entries), owners)
         return Members(owners[order], entries[order])
     # Without the unused bits of its halves, an entry fits beside its owner, and one plain sort will do.
-    packed = (owners << high | entries >> 32) << low | entries & LOW_HALF
+    packed = entries >> 32
+    packed |= owners << high
+    packed <<= low
+    packed |= entries & LOW_HALF
     packed.sort()
-    return Members(packed >> low + high, (packed >> low & (1 << high) - 1) << 32 | packed & (1 << low) - 1)
+    entries = (packed >> low & (1 << high) - 1) << 32
+    entries |= packed & (1 << low) - 1
+    packed >>= low + high
+    return Members(packed, entries)
 
 
 @inner

@@ -109,9 +109,9 @@ def sorted_symbols(arrays: Arrays, name: str) -> Ints:
     strings = all_symbols(arrays, name)
     heads = pc.binary_slice(pc.ascii_rpad(strings, 8, "\0").view(pa.large_binary()), 0, 8)
     # NumPy sorts the first 8 bytes as numbers, and Arrow is far quicker with what is nearly in order.
-    order = np.argsort(np.frombuffer(heads.buffers()[2], ">u8", len(heads)).astype(np.uint64))
-    ordered: Ints = order[pc.sort_indices(strings.take(order))]
-    return ordered
+    numbers = np.frombuffer(heads.buffers()[2], ">u8", len(heads)).astype(np.uint64)
+    order: Ints = np.argsort(numbers)
+    return order if np.diff(numbers[order]).all() else order[pc.sort_indices(strings.take(order))]
 
 
 def fit_symbols(arrays: Arrays, name: str, more: int | None) -> None:

@@ -18,6 +18,13 @@ def reordered(rows: pa.Table, order: Ints) -> pa.Table:
     return pa.table(columns, rows.schema)
 
 
+def chosen_rows(rows: pa.Table, mask: pa.ChunkedArray) -> pa.Table:
+    """A filter that skips the null columns too."""
+    count = pc.sum(mask).as_py()
+    columns = [each.filter(mask) if each.null_count < len(each) else each[:count] for each in rows.columns]
+    return pa.table(columns, rows.schema)
+
+
 def flags_of(rows: pa.Table, column: str = "active") -> NDArray[np.bool_]:
     flags = rows[column]
     if len(flags) < FEW_ROWS:

@@ -1,8 +1,8 @@
 """Writes mapped rows into the records and lists. Builds, merges and overlays all come through here."""
 
 from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass, field
-from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -10,12 +10,9 @@ import pyarrow as pa
 
 from adindex.core.index.arrays import Arrays
 from adindex.core.index.layout import Ints, Records
-from adindex.core.index.packing import FACT_BITS, LOW_HALF, NEVER, NO_BID, NOT_A_NUMBER
+from adindex.core.index.packing import FACT_BITS, LOW_HALF, NEVER, NOT_A_NUMBER
 from adindex.core.index.structures.keyword_fields import (
-    MATCH_TYPE_BITS,
     MATCH_TYPE_MASK,
-    pack_bids,
-    unpack_bids,
 )
 from adindex.core.index.structures.sort import places_in
 from adindex.core.index.structures.sorted_lists import Members, edit_lists, move_members
@@ -23,13 +20,10 @@ from adindex.core.index.structures.symbols import find_all, intern, intern_refer
 from adindex.core.index.write import programs
 from adindex.core.index.write.arrow_columns import flags_of, integers_of, moments_of, numbers_among
 from adindex.core.index.write.guards import write_guards
-from adindex.core.index.write.keyword_trie import intern_keywords
-from adindex.core.model.tables import CAMPAIGN_KINDS, MATCH_TYPES, TABLES
+from adindex.core.index.write.keywords import match_types_of, matches_of, pack_bids, put_keywords
+from adindex.core.model.tables import CAMPAIGN_KINDS, TABLES
 from adindex.core.text.coverage import Coverage
 from adindex.core.text.reader import TextReader
-from adindex.core.threads import in_thread
-
-_MANY_ROWS = 200_000
 
 
 @dataclass
@@ -50,9 +44,11 @@ class Touched:
 class RecordWriter:
     """Takes rows of `row_schema`. An id must not come twice in one call, unless it is a rejected guard's."""
 
-    def __init__(self, arrays: Arrays, reader: TextReader) -> None:
+    def __init__(self, arrays: Arrays, reader: TextReader, matches: Future[Ints] | None = None) -> None:
+        """`matches` is `matches_of` the keywords that it will be given, if another thread works those out."""
         self._arrays = arrays
         self._reader = reader
+        self._matches = matches
         self.touched = Touched()
 
     def write(self, table: str, rows: pa.Table) -> None:
@@ -145,32 +141,22 @@ class RecordWriter:
         if not len(rows := self._without_unknown_inactive(rows)):
             return
         arrays, active = self._arrays, flags_of(rows)
-        match_types = numbers_among(rows["match_type"], MATCH_TYPES) * active
-        bids = np.maximum(integers_of(rows["bid_micros"], 0), 0)
-        if rows["bid_micros"].null_count:
-            bids[np.asarray(rows["bid_micros"].is_null())] = NO_BID
-        keys_for = partial(intern_keywords, arrays, self._reader, rows["text"])
-        # The trie shares no array with the other fields, so in a build a second thread can make it.
-        keys_beside = in_thread(keys_for, match_types) if len(rows) > _MANY_ROWS else None
         slots = self._intern("keyword_ids", rows["id"])
-        old, new = arrays.keywords.take(slots), np.empty(len(slots), arrays.keywords.dtype)
-        new["bid"], new["text"] = pack_bids(arrays, bids), store_texts(arrays, rows["text"], old["text"])
-        new["group"] = intern_references(arrays, "ad_group_ids", rows["ad_group_id"]) * active
-        # Most changes are of a bid, and reading the words again would give the key that the record has.
-        reworded = (old["text"] != new["text"]) | (old["match"] & MATCH_TYPE_MASK != match_types)
-        keys = keys_beside.result() if keys_beside else keys_for(match_types * reworded)
-        new["match"] = np.where(reworded, keys << MATCH_TYPE_BITS | match_types, old["match"])
-        arrays.keywords.put(slots, new)
+        old_texts = arrays.keywords["text"][slots]
+        texts = store_texts(arrays, rows["text"], old_texts)
+        groups = intern_references(arrays, "ad_group_ids", rows["ad_group_id"])
+        groups *= active
+        bids = pack_bids(arrays, rows["bid_micros"])
+        if self._matches:
+            matches = self._matches.result()
+            assert len(matches) == len(rows)
+        else:
+            # Most changes are of a bid, and reading the words again would give the key that the record has.
+            match_types, matches = match_types_of(rows), arrays.keywords["match"][slots].astype(np.int64)
+            reworded = (old_texts != texts) | (matches & MATCH_TYPE_MASK != match_types)
+            matches[reworded] = matches_of(arrays, self._reader, rows, match_types * reworded)[reworded]
         self._write_keyword_payloads(slots, rows["payload"])
-        before, after = (
-            Members(each["group"], (each["match"] >> MATCH_TYPE_BITS).astype(np.int64) << 32 | slots)
-            for each in (old, new)
-        )
-        move_members(arrays, arrays.ad_groups["keywords"], before, after)
-        in_place = (before.owners == after.owners) & (before.entries == after.entries)
-        old_bids = unpack_bids(arrays, old["bid"])
-        covered = (bids == old_bids) | ((bids != NO_BID) & (bids < old_bids))
-        self.touched.raised_keywords.append(slots[~(in_place & covered)])
+        self.touched.raised_keywords.append(put_keywords(arrays, slots, bids, groups, matches, texts))
 
     def _without_unknown_inactive(self, keywords: pa.Table) -> pa.Table:
         """Nothing refers to a keyword, so one that has never been active needs no slot."""
