@@ -1,7 +1,7 @@
 """Builds and merges: their time, and what they leave on disk.
 
 adindex's time is the whole command by the wall clock, from Python's start through reading, mapping, checking
-and publishing, with a warm Numba cache: the median of three. A peer's is indexing alone, once, from documents
+and publishing, with its code compiled: the median of three. A peer's is indexing alone, once, from documents
 that are ready and sorted, until they are on disk and searchable. OpenSearch's start and its merge to one
 segment are left out.
 

@@ -85,7 +85,7 @@ def open_cluster(deployment: Deployment, resources: ExitStack, progress: Progres
 
 
 def _load_indexer() -> None:
-    """Takes Numba a third of a second or so, while other threads read and write rows."""
+    """Loads its machine code, or at a first start compiles it, while other threads read and write rows."""
     from adindex.core.index.index import Index
 
     Index.empty(Mapping({}, TextRules(), None))

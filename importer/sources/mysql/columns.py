@@ -106,7 +106,7 @@ def read_rows(
     connection: Connection, database: str, table: str, columns: list[Column], clauses: str = ""
 ) -> Iterator[pa.RecordBatch]:
     """Streams a table, holding only a few megabytes at a time. `clauses` follow FROM."""
-    from adindex.importer.sources.mysql.packets import read_result  # loads Numba
+    from adindex.importer.sources.mysql.packets import read_result  # loads LLVM
 
     sql = f"SELECT {', '.join(column.sql for column in columns)} FROM {quote(database, table)} {clauses}"
     schema = arrow_schema(columns)

@@ -232,3 +232,15 @@ def test_machine_code_is_checked_and_suits_the_processor(tmp_path, monkeypatch, 
     assert result_and_cache_hits() == ["11", "0"]
     monkeypatch.setenv("NUMBA_CPU_NAME", "generic")
     assert [result_and_cache_hits() for _ in range(2)] == [["11", "0"], ["11", "1"]]
+
+
+@pytest.mark.parametrize("result_and_cache_hits", ["compiled"], indirect=True)
+def test_machine_code_checks_bounds_and_says_which_index_it_was(tmp_path, monkeypatch, result_and_cache_hits):
+    monkeypatch.setenv("NUMBA_BOUNDSCHECK", "1")
+    monkeypatch.setenv("NUMBA_FULL_TRACEBACKS", "1")
+    (tmp_path / "caller.py").write_text(
+        "import numpy as np\nfrom adindex.core.index.jit import compiled\n"
+        "@compiled\ndef call(values):\n    return values[77]\n"
+        "try:\n    call(np.arange(99)[:3])\nexcept IndexError:\n    print('refused')\n"
+    )
+    assert {"refused", "77"} <= set(result_and_cache_hits())

@@ -25,7 +25,7 @@ from adindex.core.store.row_files import Rows, read_pieces
 from adindex.core.store.table_rows import TableRows
 from adindex.core.threads import one_ahead
 
-# The other tables have targeting or guards, which add keys to the trie too.
+# These share only the text reader with the trie. The others have targeting or guards, which add keys to it.
 _WRITTEN_BESIDE_TRIE = ("items", "ads", "keywords")
 
 

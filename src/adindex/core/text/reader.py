@@ -62,6 +62,8 @@ def _halves(cuts: int) -> Callable[[str], tuple[str, ...]]:
 
 
 class TextReader:
+    """Safe to share between threads."""
+
     def __init__(self, rules: TextRules) -> None:
         self.rules = rules
         language = LANGUAGES[rules.language]

@@ -21,6 +21,8 @@ from adindex.core.index.jit.compiler import InnerCompiler, OuterCompiler
 _settings_lock = threading.Lock()
 
 _WITHOUT_PYTHON = {"no_cpython_wrapper": True, "_nrt": False, "error_model": "numpy"}
+# LLVM's own functions become instructions, or calls of the C library. Numba's debug settings print.
+_FOUND_WITHOUT_NUMBA = ("llvm.", "printf")
 
 
 def inner_dispatcher(function: Callable[..., Any], is_inlined: bool) -> Any:
@@ -47,7 +49,9 @@ def compile_to_object(function: Callable[..., Any], arguments: tuple[Any, ...]) 
     dispatcher.compile(tuple(map(_type_of, arguments)))
     [result] = dispatcher.overloads.values()
     called = [each.name for each in result.library._final_module.functions if each.is_declaration]
-    if result.library.has_dynamic_globals or not all(name.startswith("llvm.") for name in called):
+    if result.library.has_dynamic_globals or not all(
+        name.startswith(_FOUND_WITHOUT_NUMBA) for name in called
+    ):
         raise TypeError(f"{function.__qualname__} would not run without Numba. It calls {called}.")
     return b"%b\n%b" % (result.fndesc.llvm_cfunc_wrapper_name.encode(), result.library._get_compiled_object())
 

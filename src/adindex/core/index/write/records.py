@@ -11,9 +11,7 @@ import pyarrow as pa
 from adindex.core.index.arrays import Arrays
 from adindex.core.index.layout import Ints, Records
 from adindex.core.index.packing import FACT_BITS, LOW_HALF, NEVER, NOT_A_NUMBER
-from adindex.core.index.structures.keyword_fields import (
-    MATCH_TYPE_MASK,
-)
+from adindex.core.index.structures.keyword_fields import MATCH_TYPE_MASK
 from adindex.core.index.structures.sort import places_in
 from adindex.core.index.structures.sorted_lists import Members, edit_lists, move_members
 from adindex.core.index.structures.symbols import find_all, intern, intern_references, store_texts
