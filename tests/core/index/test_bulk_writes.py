@@ -106,7 +106,9 @@ def test_sealing_changes_no_array_that_is_written_meanwhile():
 
 def test_checksums_from_memory_are_those_of_the_files(tmp_path, monkeypatch):
     monkeypatch.setattr(checksums, "_PIECE_BYTES", 1_000)
+    monkeypatch.setattr(checksums, "_SEALED_FROM_BYTES", 100)
     paths = built(tmp_path, **shop()).values()
+    assert {isinstance(path, checksums.SealedPath) for path in paths} == {True, False}
     assert seal(paths) == {path: checksums.describe(path) for path in paths}
 
 

@@ -13,7 +13,7 @@ from adindex.core.errors import DamagedError
 from adindex.core.index.arrays import Arrays
 from adindex.core.index.layout import STORED, Records
 from adindex.core.migrations import FORMAT, check_format
-from adindex.core.store.checksums import write_sealed
+from adindex.core.store.checksums import write_with_hole
 
 _HEADER = "header"
 _WRITERS = 4
@@ -65,7 +65,7 @@ def write_files(
             return None
         # A hole, which takes no disk. An overlay that fits in it never has to copy the array.
         hole = 0 if name.endswith(_EXACT_SIZE) else (used // 8 + 256) * STORED[name].itemsize
-        return write_sealed(folder / name, content.data, hole)
+        return write_with_hole(folder / name, content.data, hole)
 
     def largest_first(names: Iterable[str]) -> list[str]:
         return sorted(names, key=lambda name: -arrays.filled(name).nbytes)

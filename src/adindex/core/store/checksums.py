@@ -12,6 +12,8 @@ from adindex.core.threads import in_thread
 
 HOW_TO_REPAIR = "Run `adindex build` to repair the store."
 _PIECE_BYTES = 1 << 18
+# Smaller files cost less if they are all written first, and then synced together.
+_SEALED_FROM_BYTES = 1 << 20
 
 
 def manifest_name(version: int) -> str:
@@ -33,11 +35,13 @@ class SealedPath(PosixPath):
     file: StoredFile | None = None
 
 
-def write_sealed(path: Path, content: memoryview, hole: int) -> SealedPath:
-    """Writes a file that ends in a hole. It is checksummed from memory, while the disk takes it."""
+def write_with_hole(path: Path, content: memoryview, hole: int) -> Path:
+    """A large file is sealed at once, and is checksummed from memory while the disk takes it."""
     with path.open("wb") as file:
         file.write(content)
         file.truncate(len(content) + hole)
+    if len(content) < _SEALED_FROM_BYTES:
+        return path
     synced, digest = in_thread(sync, path), hashlib.sha256(content)
     for start in range(0, hole, _PIECE_BYTES):
         digest.update(bytes(min(hole - start, _PIECE_BYTES)))

@@ -41,8 +41,9 @@ def put_keywords(arrays: Arrays, slots: Ints, bids: Ints, groups: Ints, matches:
     """Uses up the columns that it is given. Gives the slots whose postings may no longer be enough."""
     left = np.empty((2, len(slots)), np.int64)
     raised, leaving, arriving = _put_all(arrays, slots, bids, groups, matches, texts, *left)
-    moves = Members(*left[:, :leaving]), Members(groups[:arriving], matches[:arriving])
-    edit_lists(arrays, arrays.ad_groups["keywords"], *moves)
+    if leaving or arriving:
+        moves = Members(*left[:, :leaving]), Members(groups[:arriving], matches[:arriving])
+        edit_lists(arrays, arrays.ad_groups["keywords"], *moves)
     return slots[:raised]
 
 

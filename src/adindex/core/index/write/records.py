@@ -151,8 +151,8 @@ class RecordWriter:
         else:
             # Most changes are of a bid, and reading the words again would give the key that the record has.
             match_types, matches = match_types_of(rows), arrays.keywords["match"][slots].astype(np.int64)
-            reworded = (old_texts != texts) | (matches & MATCH_TYPE_MASK != match_types)
-            matches[reworded] = matches_of(arrays, self._reader, rows, match_types * reworded)[reworded]
+            if (reworded := (old_texts != texts) | (matches & MATCH_TYPE_MASK != match_types)).any():
+                matches[reworded] = matches_of(arrays, self._reader, rows, match_types * reworded)[reworded]
         self._write_keyword_payloads(slots, rows["payload"])
         self.touched.raised_keywords.append(put_keywords(arrays, slots, bids, groups, matches, texts))
 
