@@ -74,6 +74,7 @@ def fuzz_deployments(seconds, seed):
 def check_bounds():
     """Compiled code checks no index, so a wrong one would otherwise read or write unnoticed."""
     command = [sys.executable, "-m", "pytest", "-q", "--numprocesses=2", "--dist=loadgroup", *KERNEL_TESTS]
+    command.append("--ignore=tests/core/index/test_jit.py")  # It compiles only its own examples.
     return not subprocess.run(command, cwd=ROOT, env=os.environ | {"NUMBA_BOUNDSCHECK": "1"}).returncode
 
 

@@ -92,6 +92,7 @@ def test_a_merge_equals_a_local_one_and_keeps_the_files_that_have_not_changed(bu
     assert set(merged.index_files()) & set(full.index_files())
 
 
+@pytest.mark.chaos
 def test_executors_reach_a_store_and_a_snapshot_in_s3(built, tmp_path):
     url = f"s3://{BUCKET}/spark"
     local, sparked = (
@@ -176,6 +177,7 @@ def test_an_executor_that_cannot_reach_the_store_gives_one_message(built, spark,
     assert "Mount the store" in str(raised.value) and "\n" not in str(raised.value)
 
 
+@pytest.mark.chaos
 def test_spark_submit_chooses_the_master(standalone, tmp_path):
     local, sparked = (
         AwkwardSite(tmp_path / "local"),
