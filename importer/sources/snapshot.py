@@ -80,13 +80,17 @@ def join_parts(parts: list[Part], usage: Usage, connection: Connection) -> Snaps
     stored = {name.lower() for schema in schemas for name in schema}
     keys = sorted({key for part in parts for key in part.partition} - stored)
     labelled = [replace(part, partition={key: part.partition.get(key) for key in keys}) for part in parts]
-    rows = ", ".join(map(_label, labelled))
-    names = ", ".join(map(identifier, ["__file", ORIGIN, *keys]))
     # As an ENUM, a file's name is not copied for each of its rows.
     origins = f"ENUM({', '.join(map(literal, dict.fromkeys(part.origin for part in parts)))})"
-    labels = f"(SELECT * REPLACE ({ORIGIN}::{origins} AS {ORIGIN}) FROM (VALUES {rows}) AS labels({names}))"
-    sql = f"(SELECT * EXCLUDE (__file) FROM {_scan(parts)} JOIN {labels} USING (__file))"
-    columns = describe(sql, connection) if len(parts) > 1 or keys else schemas[0]
+    if len(parts) == 1 and not keys:
+        origin = f"{literal(parts[0].origin)}::{origins} AS {ORIGIN}"
+        sql, columns = f"(SELECT * EXCLUDE (__file), {origin} FROM {_scan(parts)})", schemas[0]
+    else:
+        rows = ", ".join(map(_label, labelled))
+        values = f"(VALUES {rows}) AS labels({', '.join(map(identifier, ['__file', ORIGIN, *keys]))})"
+        labels = f"(SELECT * REPLACE ({ORIGIN}::{origins} AS {ORIGIN}) FROM {values})"
+        sql = f"(SELECT * EXCLUDE (__file) FROM {_scan(parts)} JOIN {labels} USING (__file))"
+        columns = describe(sql, connection)
     size = sum(part.size for part in parts)
     return Snapshot(sql, columns, [part.origin for part in parts], size, parts=labelled)
 
