@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 
 # On a core that lookups keep busy, the work still gets a tenth of the time.
 _NICENESS = 10
-# Beside another thread on its core, such a thread gets a third of the time.
-_THREAD_NICENESS = 3
+# Beside another thread on its core, such a thread gets a sixth of the time.
+_THREAD_NICENESS = 7
 _WORK_SECONDS, _PAUSE_SECONDS = 0.0002, 0.0003
 
 

@@ -1,5 +1,7 @@
 """Snapshots: one row for each id, and an account of the rest."""
 
+import math
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -184,3 +186,14 @@ def test_stored_flags_and_micros_map_as_their_text_does(tmp_path, extreme, setti
     assert stored == imported_rows(tmp_path, "keywords", pa.table(given), types=types, **settings)
     bids = [row["bid_micros"] for row in stored[:4]]
     assert bids == [None, -5, 0, extreme if extreme == MAX_MICROS else None]
+
+
+@pytest.mark.parametrize("extreme", [1e100, 5e-324, 1e101, -1e101, math.inf, math.nan])
+def test_stored_qualities_map_as_their_text_does(tmp_path, extreme):
+    qualities = [None, -0.5, 0.0, extreme, *(1 / n for n in range(4, 2 * FEW_ROWS))]
+    given = pa.table({"id": range(len(qualities)), "quality": qualities})
+    stored = imported_rows(tmp_path, "scores", given)
+    # A column that has a second use is read through its text.
+    assert stored == imported_rows(tmp_path, "scores", given, where="quality IS NULL OR true")
+    qualities[3] = extreme if abs(extreme) <= 1e100 else None
+    assert [row["quality"] for row in stored] == qualities
