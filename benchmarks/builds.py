@@ -1,9 +1,10 @@
 """Builds and merges: their time, and what they leave on disk.
 
 adindex's time is the whole command by the wall clock, from Python's start through reading, mapping, checking
-and publishing, with its code compiled: the median of three. A peer's is indexing alone, once, from documents
-that are ready and sorted, until they are on disk and searchable. OpenSearch's start and its merge to one
-segment are left out.
+and publishing, with its code compiled. A peer's is indexing alone, from documents that are ready and sorted,
+until they are on disk and searchable. adindex and Lucene take turns, and each gives its median, since one
+slow build would else decide the ratio. OpenSearch builds once, and its start and its merge to one segment are
+left out.
 
 Sizes are allocated bytes. adindex's is its whole store, with every row, servable or not.
 """
@@ -13,7 +14,8 @@ import statistics
 from benchmarks.bench import CHECKED_DISPLAY, CHECKED_SEARCH, RUNS, Bench
 from benchmarks.changes import Changes
 from benchmarks.figures import Figure, Findings
-from benchmarks.measuring import megabytes_on_disk
+from benchmarks.measuring import ROUNDS, megabytes_on_disk
+from benchmarks.peers.lucene import Lucene
 
 
 def agreement(bench: Bench) -> Findings:
@@ -27,14 +29,23 @@ def agreement(bench: Bench) -> Findings:
 
 def build(bench: Bench) -> Findings:
     """A full build, beside the peers' indexing."""
-    runs = bench.build_runs
-    yield f"adindex's builds took {', '.join(f'{run:.2f}' for run in runs)} s."
-    seconds = statistics.median(runs)
+    ours = bench.build_runs
     if peer := bench.lucene:
-        yield Figure("Full build", seconds, "s", peer.name, peer.build_seconds, times_less=4)
+        turns = [(bench.build(bench.workload)[1], _lucene_build_seconds(bench)) for _ in range(ROUNDS)]
+        ours, theirs = zip(*turns, strict=True)
+        yield f"Lucene's builds took {', '.join(f'{run:.2f}' for run in theirs)} s."
+        medians = statistics.median(ours), statistics.median(theirs)
+        yield Figure("Full build", medians[0], "s", peer.name, medians[1], times_less=4)
+    yield f"adindex's builds took {', '.join(f'{run:.2f}' for run in ours)} s."
     if peer := bench.opensearch:
-        yield Figure("Full build", seconds, "s", peer.name, peer.build_seconds, times_less=6)
+        yield Figure("Full build", statistics.median(ours), "s", peer.name, peer.build_seconds, times_less=6)
         yield f"OpenSearch then took {peer.merge_seconds:.1f} s more to merge to one segment."
+
+
+def _lucene_build_seconds(bench: Bench) -> float:
+    with Lucene(bench.new_path()) as lucene:
+        lucene.build(bench.documents)
+        return lucene.build_seconds
 
 
 def disk(bench: Bench) -> Findings:
