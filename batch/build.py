@@ -33,7 +33,6 @@ from adindex.batch.state.snapshot_fence import wait_at_fence
 from adindex.batch.state.workspace import Latest, Workspace
 from adindex.core.deployment import Deployment
 from adindex.core.errors import AdindexError, DamagedError
-from adindex.core.priority import give_way_to_other_threads
 from adindex.core.progress import Progress, no_progress
 from adindex.core.store.manifest import Cutoff, History, Manifest, SnapshotRecord
 from adindex.importer.snapshot.pipeline import Imported
@@ -110,7 +109,7 @@ def _attempt(
     won = pending.drop_ended_rows(latest, pending.catch_up(latest))
     if scores := _scores_of_click_model(work, latest):
         won = pending.replace_scores(scores, won)
-    with ThreadPoolExecutor(1, initializer=give_way_to_other_threads) as beside_indexing:
+    with ThreadPoolExecutor(1) as beside_indexing:
         reviewing = beside_indexing.submit(review_build, work, latest, pending, imported)
         beside_indexing.submit(record)
         pending.update_index(won)

@@ -1,4 +1,4 @@
-"""Lets work that can wait give way to other work on the same cores, such as lookups."""
+"""Lets work that can wait give way to lookups on the same cores."""
 
 import os
 import sys
@@ -8,8 +8,6 @@ from contextlib import contextmanager, suppress
 
 # On a core that lookups keep busy, the work still gets a tenth of the time.
 _NICENESS = 10
-# Beside another thread on its core, such a thread gets a sixth of the time.
-_THREAD_NICENESS = 7
 _WORK_SECONDS, _PAUSE_SECONDS = 0.0002, 0.0003
 
 
@@ -17,13 +15,6 @@ def lower_priority() -> None:
     """For good. On Linux it holds for this thread and those that it then starts, so call it early."""
     with suppress(OSError):
         os.nice(_NICENESS)
-
-
-def give_way_to_other_threads() -> None:
-    """For a thread whose result is needed last. Only Linux gives each thread a priority of its own."""
-    if sys.platform == "linux":
-        with suppress(OSError):
-            os.nice(_THREAD_NICENESS)
 
 
 @contextmanager
