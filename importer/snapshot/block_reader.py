@@ -22,7 +22,6 @@ from adindex.importer.sources.snapshot import ORIGIN
 
 ROWS_AT_ONCE = 1 << 17
 ORIGINS = pa.dictionary(pa.int32(), pa.string())
-_STORED_AS_MAPPED = (("flag", "BOOLEAN"), ("money", "BIGINT"), ("number", "DOUBLE"))
 
 
 class Batch(NamedTuple):
@@ -78,7 +77,10 @@ class BlockReader:
 
 
 def _needing_no_text(plan: Plan, stored: dict[str, str]) -> set[str]:
-    """The columns that are stored as the flags or numbers that they are mapped to, and have no other use."""
+    """The columns that are stored as the flags or micros that they are mapped to, and have no other use.
+
+    Doubles are left to DuckDB, since Arrow spells some otherwise, and a snapshot's digest covers its rejects.
+    """
     formulas = [*plan.columns.values(), *plan.payload.values(), plan.where, plan.latest_by]
     uses = Counter(plan.sources[key].name for each in formulas if each for key in each.reads)
     return {
@@ -86,7 +88,7 @@ def _needing_no_text(plan: Plan, stored: dict[str, str]) -> set[str]:
         for column in plan.model.columns
         if (formula := plan.columns.get(column.name)) and not formula.compiled and not plan.split
         if uses[(source := plan.sources[formula.reads[0]]).name] == 1 and not source.type.declared
-        if (column.kind, stored.get(source.name)) in _STORED_AS_MAPPED
+        if (column.kind, stored.get(source.name)) in (("flag", "BOOLEAN"), ("money", "BIGINT"))
     }
 
 
@@ -99,10 +101,7 @@ def read_sources(
     """
     stored = snapshot.columns
     present = {source.name: source for source in plan.sources.values() if source.name in stored}
-    selected = [
-        identifier(name) if name in typed else f"{_text_sql(each, stored[name])} AS {identifier(name)}"
-        for name, each in present.items()
-    ]
+    selected = [f"{_text_sql(each, stored[name])} AS {identifier(name)}" for name, each in present.items()]
     query = connection.sql(f"SELECT {', '.join([*selected, ORIGIN])} FROM {snapshot.sql}")
     with query.to_arrow_reader(size) as reader:
         for batch in reader:

@@ -56,7 +56,7 @@ _SHORT_NUMBER = r"[0-9]{1,12}(?:\.[0-9]*)?"
 def read_kind(kind: Kind, texts: pa.Array, family: TypeFamily) -> Column:
     """`family` is that of the values which the texts spell. Match types have `read_match_types`.
 
-    Flags, micros and numbers may come as booleans, integers and doubles, in place of their text.
+    Flags and micros may come as booleans and integers, in place of their text.
     """
     text = pa.string()
     match kind:
@@ -81,10 +81,8 @@ def read_kind(kind: Kind, texts: pa.Array, family: TypeFamily) -> Column:
             return read_column(
                 texts.cast(text), partial(_read_money, family=family), pa.int64(), _plain_money
             )
-        case "number" if texts.type == pa.float64() and _are_within(texts, MAX_QUALITY):
-            return Column(texts)
         case "number":
-            return read_column(texts.cast(text), _read_quality, pa.float64(), _plain_number)
+            return read_column(texts, _read_quality, pa.float64(), _plain_number)
         case "zone":
             return read_column(texts, _read_zone, text)
         case "campaign_kind":
@@ -166,9 +164,8 @@ def _read_money(text: str, family: TypeFamily) -> int | None:
     return micros
 
 
-def _are_within(numbers: pa.Array, limit: float) -> bool:
-    """NaN is not."""
-    return not pc.and_(pc.greater_equal(numbers, -limit), pc.less_equal(numbers, limit)).false_count
+def _are_within(integers: pa.Array, limit: int) -> bool:
+    return all(abs(end or 0) <= limit for end in pc.min_max(integers).as_py().values())
 
 
 def _plain_number(texts: pa.Array) -> pa.Array:

@@ -188,12 +188,13 @@ def test_stored_flags_and_micros_map_as_their_text_does(tmp_path, extreme, setti
     assert bids == [None, -5, 0, extreme if extreme == MAX_MICROS else None]
 
 
-@pytest.mark.parametrize("extreme", [1e100, 5e-324, 1e101, -1e101, math.inf, math.nan])
-def test_stored_qualities_map_as_their_text_does(tmp_path, extreme):
-    qualities = [None, -0.5, 0.0, extreme, *(1 / n for n in range(4, 2 * FEW_ROWS))]
-    given = pa.table({"id": range(len(qualities)), "quality": qualities})
-    stored = imported_rows(tmp_path, "scores", given)
-    # A column that has a second use is read through its text.
-    assert stored == imported_rows(tmp_path, "scores", given, where="quality IS NULL OR true")
-    qualities[3] = extreme if abs(extreme) <= 1e100 else None
-    assert [row["quality"] for row in stored] == qualities
+def test_rejected_qualities_keep_their_reasons_by_which_a_rolled_back_snapshot_is_known(tmp_path):
+    qualities = [-math.nan, math.nan, -math.inf, 1e101, *(1 / n for n in range(4, 2 * FEW_ROWS))]
+    rows = imported_rows(tmp_path, "scores", pa.table({"id": range(len(qualities)), "quality": qualities}))
+    assert [row["rejected"] for row in rows[:4]] == [
+        'quality: "-nan" is not a number',
+        'quality: "nan" is not a number',
+        'quality: "-inf" is not a number',
+        'quality: "1e+101" is more than 1e+100',
+    ]
+    assert [row["quality"] for row in rows[4:]] == qualities[4:]
