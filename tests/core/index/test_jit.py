@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import llvmlite
 import numba
@@ -10,7 +11,15 @@ import numpy as np
 import pytest
 
 from adindex.core.index.arrays import Arrays, Symbols
-from adindex.core.index.jit import array_types, cache, compiled, compiled_brief, inner, uncompiled
+from adindex.core.index.jit import (
+    array_types,
+    cache,
+    compiled,
+    compiled_brief,
+    inner,
+    machine_code,
+    uncompiled,
+)
 from adindex.core.index.jit.compiler import OuterCompiler
 from adindex.core.index.packing import CAMPAIGN_TAG
 from adindex.core.index.structures.int_table import bucket_of
@@ -232,6 +241,13 @@ def test_machine_code_is_checked_and_suits_the_processor(tmp_path, monkeypatch, 
     assert result_and_cache_hits() == ["11", "0"]
     monkeypatch.setenv("NUMBA_CPU_NAME", "generic")
     assert [result_and_cache_hits() for _ in range(2)] == [["11", "0"], ["11", "1"]]
+
+
+def test_processors_whose_features_are_unknown_are_told_apart_by_name(monkeypatch):
+    monkeypatch.delenv("NUMBA_CPU_NAME", raising=False)
+    monkeypatch.setattr(machine_code.llvm, "get_host_cpu_features", Mock(side_effect=RuntimeError))
+    monkeypatch.setattr(machine_code.llvm, "get_host_cpu_name", Mock(side_effect=["older", "newer"]))
+    assert machine_code._processor.__wrapped__() != machine_code._processor.__wrapped__()
 
 
 @pytest.mark.parametrize("result_and_cache_hits", ["compiled"], indirect=True)

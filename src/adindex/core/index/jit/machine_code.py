@@ -84,8 +84,9 @@ def _processor() -> object:
     """What Numba compiles for."""
     name, features, _ = settings = [os.environ.get(each) for each in _PROCESSOR_SETTINGS]
     if name != "generic" and (name is None or features is None):
+        settings.append(llvm.get_host_cpu_name())
         with suppress(RuntimeError):  # Then Numba uses no features either.
-            settings += [llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()]
+            settings.append(llvm.get_host_cpu_features().flatten())
     return llvm.get_process_triple(), settings
 
 
