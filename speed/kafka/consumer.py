@@ -114,6 +114,10 @@ class _Thread(driver.AIOKafkaConsumerThread):
         assignment = subscription and subscription.assignment
         return bool(assignment and assignment.active and not assignment.tps)
 
+    def group_error(self) -> BaseException | None:
+        """aiokafka stops joining until a fetch has raised this, and with no partitions there is no fetch."""
+        return getattr(self._consumer and self._consumer._coordinator, "_pending_exception", None)
+
     def _begin_fetch(self, offsets: Offsets, fetched: asyncio.Future[Fetch]) -> None:
         self._fetching = self.thread_loop.create_task(self._deliver(offsets, fetched))
 
@@ -174,6 +178,9 @@ class WholeFetchConsumer(driver.Consumer):
     def stands_by(self) -> bool:
         """Whether it is in the group, and the other members have all the partitions."""
         return self._thread.stands_by()
+
+    def group_error(self) -> BaseException | None:
+        return self._thread.group_error()
 
     async def fetch(self, offsets: Offsets) -> Fetch:
         """Waits briefly if there is nothing to fetch. Raises OffsetsLostError."""

@@ -24,6 +24,8 @@ _COMMIT_SECONDS = 2
 _STOP_SECONDS = 3
 # How long a killed worker's partitions wait. Brokers allow no less by default.
 _SESSION_SECONDS = 6
+_STALLED_SECONDS = 60
+"""A consumer that has neither fetched, stood by nor met an error for this long is replaced."""
 
 
 class Destination(Protocol):
@@ -55,9 +57,10 @@ class Worker:
         self._offsets: Offsets = {}
         """Where the view is believed to be. The view itself checks that at every write."""
         self._commit_due = 0.0
+        self._stepped_at = time.monotonic()
 
     async def run(self, stop: threading.Event) -> None:
-        """Returns when stopped or when the topics change. Raises UnavailableError if Faust gives up."""
+        """Returns when stopped or when the topics change. Raises UnavailableError to be replaced."""
         ended = threading.Event()
         with tempfile.TemporaryDirectory(prefix="adindex-faust-") as folder:
             app = self._make_app(folder)
@@ -65,8 +68,11 @@ class Worker:
             polling = asyncio.create_task(asyncio.to_thread(self._fetch_writer.end_offsets.run, ended))
             try:
                 while not (stop.is_set() or polling.done()):
-                    if crash := app.crash_reason or (starting.done() and starting.exception()):
-                        raise UnavailableError(f"The Kafka consumer stopped: {crash!r}")
+                    crash = app.crash_reason or (starting.done() and starting.exception())
+                    if cause := crash or self._consumer.group_error():
+                        raise UnavailableError(f"The Kafka consumer stopped: {cause!r}")
+                    if time.monotonic() - self._stepped_at > _STALLED_SECONDS:
+                        raise UnavailableError(f"The Kafka consumer has stalled for {_STALLED_SECONDS} s.")
                     await asyncio.wait([polling], timeout=0.1)
                 if polling.done():
                     polling.result()
@@ -109,17 +115,24 @@ class Worker:
             self._offsets = fetch.end
         except (OffsetsLostError, CursorMovedError):
             if self._consumer.stands_by():
-                self._outages.clear()
+                self._end_step()
             await asyncio.sleep(_RETRY_SECONDS / 5)
         except Exception as error:
             # Whatever went wrong, nothing is skipped: the next step resumes from the view.
-            self._outages.report(error)
+            self._end_step(error)
             await asyncio.sleep(_RETRY_SECONDS if isinstance(error, AdindexError) else 10 * _RETRY_SECONDS)
         else:
-            self._outages.clear()
+            self._end_step()
             if time.monotonic() >= self._commit_due:
                 self._commit_due = time.monotonic() + _COMMIT_SECONDS
                 await self._consumer.show_offsets(fetch.end)
+
+    def _end_step(self, error: Exception | None = None) -> None:
+        self._stepped_at = time.monotonic()
+        if error:
+            self._outages.report(error)
+        else:
+            self._outages.clear()
 
     async def _resume(self) -> Offsets:
         partitions = self._consumer.partitions()

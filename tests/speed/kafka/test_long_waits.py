@@ -4,13 +4,15 @@ import threading
 import time
 
 import pytest
+from aiokafka.consumer.group_coordinator import CoordinatorGroupRebalance
+from aiokafka.errors import UnknownError
 
 from adindex.analytics.collector.kafka import KafkaCollector
 from adindex.analytics.warehouse.arrivals import Arrivals
 from adindex.core import liveness
 from adindex.core.errors import UnavailableError
 from adindex.core.times import now
-from adindex.speed.kafka import consumer
+from adindex.speed.kafka import consumer, faust_app
 from adindex.speed.kafka.fetch_writer import FetchWriter
 from adindex.stack import RedisServer
 from tests.support.kafka import stream_settings
@@ -69,6 +71,33 @@ def test_a_stream_whose_write_hangs_is_stuck_and_rejoins_afterwards(
         shop.catch_up()
         eventually(lambda: not is_stream_stuck())
     assert shop.waiting_bids() == [("1", 5)]
+
+
+@pytest.mark.parametrize(
+    ("error", "stalled_seconds", "problem"),
+    [(UnknownError, 600, "stopped: UnknownError"), (RuntimeError, 5, "has stalled")],
+    ids=["Kafka refuses", "the client's task dies"],
+)
+def test_a_stream_that_fails_to_join_its_group_says_so_and_tries_again(
+    kafka, tmp_path, monkeypatch, caplog, error, stalled_seconds, problem
+):
+    monkeypatch.setattr(faust_app, "_STALLED_SECONDS", stalled_seconds, raising=False)
+    errors, join = [error()], CoordinatorGroupRebalance.perform_group_join
+
+    async def join_but_fail_once(self):
+        if errors:
+            raise errors.pop()
+        monkeypatch.setattr(faust_app, "_STALLED_SECONDS", 600)
+        return await join(self)
+
+    monkeypatch.setattr(CoordinatorGroupRebalance, "perform_group_join", join_but_fail_once)
+    shop = Shop(tmp_path, f'[kafka]\nbrokers = "{kafka.address}"')
+    shop.build()
+    shop.post(bid_event(1, 5))
+    with shop.running("stream"):
+        shop.catch_up()
+    assert shop.waiting_bids() == [("1", 5)] and not errors
+    assert any(problem in getattr(record, "problem", "") for record in caplog.records)
 
 
 def test_the_collector_of_events_moves_on_after_a_long_wait(kafka, tmp_path, monkeypatch, short_minutes):
