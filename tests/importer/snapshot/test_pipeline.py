@@ -189,7 +189,8 @@ def test_stored_flags_and_micros_map_as_their_text_does(tmp_path, extreme, setti
 
 
 def test_rejected_qualities_keep_their_reasons_by_which_a_rolled_back_snapshot_is_known(tmp_path):
-    qualities = [-math.nan, math.nan, -math.inf, 1e101, *(1 / n for n in range(4, 2 * FEW_ROWS))]
+    usable = [None, -0.5, 0.0, 1e100, 5e-324, *(1 / n for n in range(4, 2 * FEW_ROWS))]
+    qualities = [-math.nan, math.nan, -math.inf, 1e101, math.inf, -1e101, *usable]
     rows = imported_rows(tmp_path, "scores", pa.table({"id": range(len(qualities)), "quality": qualities}))
     assert [row["rejected"] for row in rows[:4]] == [
         'quality: "-nan" is not a number',
@@ -197,4 +198,4 @@ def test_rejected_qualities_keep_their_reasons_by_which_a_rolled_back_snapshot_i
         'quality: "-inf" is not a number',
         'quality: "1e+101" is more than 1e+100',
     ]
-    assert [row["quality"] for row in rows[4:]] == qualities[4:]
+    assert [row["quality"] for row in rows] == [None] * 6 + usable

@@ -81,7 +81,7 @@ def test_a_stream_whose_write_hangs_is_stuck_and_rejoins_afterwards(
 def test_a_stream_that_fails_to_join_its_group_says_so_and_tries_again(
     kafka, tmp_path, monkeypatch, caplog, error, stalled_seconds, problem
 ):
-    monkeypatch.setattr(faust_app, "_STALLED_SECONDS", stalled_seconds, raising=False)
+    monkeypatch.setattr(faust_app, "_STALLED_SECONDS", stalled_seconds)
     errors, join = [error()], CoordinatorGroupRebalance.perform_group_join
 
     async def join_but_fail_once(self):
