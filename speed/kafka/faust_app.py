@@ -60,7 +60,7 @@ class Worker:
         self._stepped_at = time.monotonic()
 
     async def run(self, stop: threading.Event) -> None:
-        """Returns when stopped or when the topics change. Raises UnavailableError to be replaced."""
+        """Returns when stopped, stalled or the topics change. Raises UnavailableError if Faust gives up."""
         ended = threading.Event()
         with tempfile.TemporaryDirectory(prefix="adindex-faust-") as folder:
             app = self._make_app(folder)
@@ -72,7 +72,11 @@ class Worker:
                     if cause := crash or self._consumer.group_error():
                         raise UnavailableError(f"The Kafka consumer stopped: {cause!r}")
                     if time.monotonic() - self._stepped_at > _STALLED_SECONDS:
-                        raise UnavailableError(f"The Kafka consumer has stalled for {_STALLED_SECONDS} s.")
+                        # This is no sign of an outage. If there is one, the next worker finds it.
+                        self._outages.log(
+                            UnavailableError("The Kafka consumer has stalled, and is replaced.")
+                        )
+                        return
                     await asyncio.wait([polling], timeout=0.1)
                 if polling.done():
                     polling.result()

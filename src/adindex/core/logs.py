@@ -91,6 +91,10 @@ class OutageLog:
     def report(self, error: Exception) -> None:
         if isinstance(error, AdindexError | OSError):
             self._loop.advance()
+        self.log(error)
+
+    def log(self, error: Exception) -> None:
+        """For a round that neither did its work nor found another part to be down."""
         if self._last and self._last[0] == str(error) and time.monotonic() - self._last[1] < _REMIND_SECONDS:
             return
         self._last = (str(error), time.monotonic())

@@ -1,5 +1,6 @@
 """aiokafka leaves its group after five minutes with no fetch. Here those minutes are one second."""
 
+import asyncio
 import threading
 import time
 
@@ -98,6 +99,20 @@ def test_a_stream_that_fails_to_join_its_group_says_so_and_tries_again(
         shop.catch_up()
     assert shop.waiting_bids() == [("1", 5)] and not errors
     assert any(problem in getattr(record, "problem", "") for record in caplog.records)
+
+
+def test_a_stream_whose_every_consumer_stalls_is_stuck(kafka, tmp_path, monkeypatch):
+    shop = Shop(tmp_path, f'[kafka]\nbrokers = "{kafka.address}"')
+    shop.build()
+    monkeypatch.setattr(liveness, "STUCK_SECONDS", 6)
+    with monkeypatch.context() as stalling:
+        stalling.setattr(faust_app, "_STALLED_SECONDS", 0.5)
+        stalling.setattr(faust_app.Worker, "_step", lambda _: asyncio.sleep(0.1))
+        with shop.running("stream"):
+            eventually(is_stream_stuck)
+            stalling.undo()
+            shop.catch_up()
+            eventually(lambda: not is_stream_stuck())
 
 
 def test_the_collector_of_events_moves_on_after_a_long_wait(kafka, tmp_path, monkeypatch, short_minutes):
