@@ -97,7 +97,8 @@ def join_parts(parts: list[Part], usage: Usage, connection: Connection) -> Snaps
 
 def _scan(parts: list[Part]) -> str:
     paths = ", ".join(path_literal(part.parquet) for part in parts)
-    return f"read_parquet([{paths}], union_by_name = true, hive_partitioning = false, filename = '__file')"
+    files = f"read_parquet([{paths}], union_by_name = true, hive_partitioning = false, filename = '__file')"
+    return f"(SELECT COLUMNS(lambda name: lower(name) != '{ORIGIN}') FROM {files})"
 
 
 def text_or_null(value: str | None) -> str:

@@ -36,6 +36,14 @@ def test_folders_and_globs_leave_out_hidden_files(read, parquet, save):
     assert read("k/**/*.parquet").column("id") == [1, 2]
 
 
+@pytest.mark.parametrize("name", ["__origin", "__ORIGIN"])
+def test_a_column_cannot_pass_for_the_name_of_its_file(read, parquet, name):
+    parquet("k/a.parquet", id=[1], **{name: ["elsewhere"]})
+    parquet("k/b.parquet", id=[2], **{name: ["elsewhere"]})
+    assert read("k/a.parquet").rows == [{"id": 1, "__origin": "k/a.parquet"}]
+    assert read("k").rows == [{"id": 1, "__origin": "k/a.parquet"}, {"id": 2, "__origin": "k/b.parquet"}]
+
+
 def test_brackets_and_quotes_in_a_name_are_not_a_pattern(read, parquet):
     parquet("it's [1]/k.parquet", id=[1])
     parquet("it's 1/k.parquet", id=[2])
