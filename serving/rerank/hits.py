@@ -13,7 +13,7 @@ from adindex.core.index.jit.array_types import shard_of
 from adindex.core.index.layout import Bytes, Ints, Record, Records
 from adindex.core.index.packing import FACT_BITS
 from adindex.core.index.score import score
-from adindex.core.index.structures.symbols import find_symbol, place_of, sorts_before
+from adindex.core.index.structures.symbols import find_symbol, place_of, prefetch_text, sorts_before
 from adindex.serving.protocol import auction
 from adindex.serving.search.kernel.python_api import (
     arrays_at,
@@ -107,7 +107,7 @@ def _fill_ids(arrays: Arrays, term: int, source: int, keys: Ints) -> None:
         prefetch(_symbols_of(shard, source).ends, keys[column])
     for column in range(len(keys)):
         symbols = _symbols_of(shard_of(arrays, arrays.hits[column]["shard"]), source)
-        prefetch(symbols.text, symbols.ends[keys[column]] - 1)
+        prefetch_text(symbols, keys[column])
     for column in range(len(keys)):
         symbols = _symbols_of(shard_of(arrays, arrays.hits[column]["shard"]), source)
         start, end = place_of(symbols, keys[column]) if keys[column] else (0, 0)

@@ -98,7 +98,7 @@ def screen_visits(arrays: Arrays, count: int) -> int:
             group = arrays.ad_groups[each["group"]]
             start, end = bounds_of(group["keywords"])
             prefetch(arrays.entries, start)
-            prefetch(arrays.entries, end - 1)
+            prefetch(arrays.entries, max(end - 1, 0))
             prefetch(arrays.entries, group["ads"][START])
             prefetch(arrays.entries, group["guards"][START])
             prefetch(arrays.group_visits, each["group"])

@@ -49,7 +49,8 @@ def map_files(paths: Mapping[str, Path]) -> tuple[Arrays, Wear]:
 def touch_pages(arrays: Arrays) -> None:
     """Maps every page now, or the first lookups of a version would wait while each is."""
     for name in STORED:
-        arrays.filled(name).view(np.uint8)[:: mmap.PAGESIZE].sum()
+        # Lookups prefetch place 0 even of an array that is empty.
+        arrays[name][: arrays.used[name] + 1].view(np.uint8)[:: mmap.PAGESIZE].sum()
 
 
 def write_files(

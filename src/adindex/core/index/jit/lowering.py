@@ -40,8 +40,10 @@ class ShortLowering(Lower):  # type: ignore[misc]
         if not _is_indexed_by(signature, types.Integer):
             return super().lower_setitem(array, index, source, signature)
         element = signature.args[0].dtype
-        value = self._cast_var(source, element)
-        return self.context.pack_value(self.builder, element, value, self._address_of(array, index))
+        value, address = self._cast_var(source, element), self._address_of(array, index)
+        if isinstance(element, types.Record):  # Numba's own way becomes a store for each byte.
+            return cgutils.raw_memmove(self.builder, address, value, cgutils.intp_t(1), element.size)
+        return self.context.pack_value(self.builder, element, value, address)
 
     def lower_binop(self, result_type: Any, expression: Any, operator: Any) -> Any:
         signature = self.fndesc.calltypes[expression]

@@ -173,6 +173,11 @@ def place_of(symbols: Symbols, symbol: int) -> tuple[int, int]:
 
 
 @inner
+def prefetch_text(symbols: Symbols, symbol: int) -> None:
+    prefetch(symbols.text, max(symbols.ends[symbol] - 1, 0))
+
+
+@inner
 def hash_with(value: int, byte: int) -> int:
     return (value + byte + 1) * 0x100000001B3
 
@@ -237,7 +242,7 @@ def find_many(symbols: Symbols, text: Bytes, strings: Records, probes: Records) 
             probed["symbol"] = symbols.table[probed["bucket"]]
             prefetch(symbols.ends, probed["symbol"])
         for each in listed:
-            prefetch(symbols.text, symbols.ends[probes[each["pending"]]["symbol"]] - 1)
+            prefetch_text(symbols, probes[each["pending"]]["symbol"])
         pending = 0
         for each in listed:
             own = probes[each["pending"]]
@@ -285,7 +290,7 @@ def _look_up(symbols: Symbols, count: int, text: Bytes, offsets: Ints, found: In
         prefetch(symbols.table, coming)
         prefetch(tags, coming)
         prefetch(symbols.ends, symbols.table[found[min(row + 2 * _LOOK_AHEAD, last)] >> 8])
-        prefetch(symbols.text, symbols.ends[symbols.table[found[min(row + _LOOK_AHEAD, last)] >> 8]] - 1)
+        prefetch_text(symbols, symbols.table[found[min(row + _LOOK_AHEAD, last)] >> 8])
         start, end, bucket, tag = offsets[row], offsets[row + 1], found[row] >> 8, found[row] & 255
         if start == end:
             found[row] = 0
