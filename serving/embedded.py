@@ -61,7 +61,7 @@ class AdIndex:
         """The best eligible ads."""
         arguments: dict[str, Any] = fields  # type: ignore[assignment]
         arguments["query"] = query
-        lookup = checked_lookup(arguments)
+        lookup = checked_lookup(arguments) if "items" in arguments else checked(Lookup, arguments)
         if lookup.after is not None:
             self._await(lookup.after)
         return self._answer(lookup) if lookup.track else self._follower.served().lookup(lookup)

@@ -122,10 +122,18 @@ class LiveVersion:
         return all(self.cursors.get(feed, -1) >= place for feed, place in cursors.items())
 
     def lookup(self, lookup: Lookup) -> Answer:
-        has_features = self._clicks and (lookup.rerank or lookup.track)
-        asked = self._users.enrich(lookup) if has_features else self._users.for_search(lookup)
+        """A call of Python costs a lookup about 1%, so an ordinary one makes as few as it can."""
+        if self._clicks and (lookup.rerank or lookup.track):
+            asked = self._users.enrich(lookup)
+            with self._lock:
+                return self._answer(asked, self._shards.time_of(lookup), lookup.user_id)
+        if lookup.user_id is not None or lookup.ip or lookup.user_agent:
+            lookup = self._users.for_search(lookup)
         with self._lock:
-            return self._answer(asked, self._shards.time_of(lookup), lookup.user_id)
+            if not self.intact:
+                raise UnavailableError(_NOT_INTACT)
+            ads = self._shards.ads_of_hits(self._shards.find_hits(lookup))
+            return Answer(ads, self.manifest.version, self._lag.measure() // MILLISECOND)
 
     def lookup_encoded(self, lookup: Lookup) -> EncodedAnswer:
         if self._clicks and (lookup.rerank or lookup.track):
@@ -136,7 +144,7 @@ class LiveVersion:
         with self._lock:
             if not self.intact:
                 raise UnavailableError(_NOT_INTACT)
-            ads = self._shards.search_json(lookup, self._shards.time_of(lookup))
+            ads = self._shards.json_of_hits(self._shards.find_hits(lookup))
             return EncodedAnswer(msgspec.Raw(ads), self.manifest.version, self.lag_ms)
 
     def explain(self, question: Question) -> Explanation:
@@ -274,8 +282,7 @@ class LiveVersion:
             raise UnavailableError(_NOT_INTACT)
         shards, clicks = self._shards, self._clicks
         ads = clicks.search(shards, lookup, at, user_id) if clicks else shards.search(lookup, at)
-        lag_ms = self._lag.measure() // MILLISECOND  # The property would cost each lookup a call.
-        return Answer(ads, self.manifest.version, lag_ms)
+        return Answer(ads, self.manifest.version, self.lag_ms)
 
     def _judge(
         self, batches: Sequence[Batch], rows: ChangedRows, whole: ChangedRows

@@ -1,9 +1,7 @@
 """Checks a lookup against the limits that its type cannot state, and encodes it for the kernel."""
 
-import struct
 from collections.abc import Collection
 from itertools import product
-from operator import attrgetter
 from typing import cast
 
 import msgspec
@@ -12,9 +10,9 @@ import numpy as np
 from adindex.core.errors import InputError
 from adindex.core.index.arrays import Arrays
 from adindex.core.index.index import Index
-from adindex.core.index.packing import DISPLAY, FIRST_PRICE, SEARCH, SECOND_PRICE, SYMBOL_PREFIX
+from adindex.core.index.jit.precompile import precompile
+from adindex.core.index.packing import SYMBOL_PREFIX
 from adindex.core.index.structures.symbols import find_all
-from adindex.core.index.working_memory import LOOKUP_NUMBERS
 from adindex.core.index.write.programs import ordinal_of
 from adindex.core.model.targeting import LONGEST_NAME, Rule, fold_text, fold_value, number_of
 from adindex.core.text.coverage import Coverage
@@ -30,14 +28,6 @@ _END, _SECTION = bytes([END_OF_STRING]), bytes([END_OF_SECTION])
 _NUL_TO_END = bytes.maketrans(b"\0", _END)
 _MAX_CACHED_VALUES = 1 << 15
 _MAX_CACHED_BYTES = 200
-# JSON's integers have no bound, and the kernel's do.
-_LARGEST = 1 << 62
-_KINDS = {"search": SEARCH, "display": DISPLAY}
-_AUCTIONS = {None: 0, "first_price": FIRST_PRICE, "second_price": SECOND_PRICE}
-_numbers_of = attrgetter(*LOOKUP_NUMBERS)
-# The `request` record starts with the lookup's own numbers, and then has `at`, and the three settings.
-_NUMBERS = struct.Struct("".join(np.dtype(kind).char for kind in LOOKUP_NUMBERS.values()))
-_SETTINGS = struct.Struct("qqq")
 
 
 class RequestEncoder:
@@ -45,10 +35,9 @@ class RequestEncoder:
         self._arrays = index.arrays
         self._shards = [index.arrays]
         self._encode_query = QueryEncoder(index).encode
+        self._encode_plain_user = precompile(encode_plain_user)
         self._coverage = Coverage(index.reader)
-        self._request = self._arrays["request"].view(np.uint8).data
-        self._at, self._used = self._arrays["request"]["at"].data, self._arrays.used
-        self._settings: tuple[object, ...] = ()
+        self._used = self._arrays.used
         self._set_filter([])
         self._fields: list[str] | None = None
         self._excluding_items = False
@@ -58,14 +47,15 @@ class RequestEncoder:
         """Neither it nor this one may have been asked anything but an empty lookup."""
         self._shards.append(shard)
 
-    def encode(self, lookup: Lookup, at: int) -> tuple[bytes, bytes]:
-        """Gives the lookup's strings and its query's covering terms. The rest goes in the working memory."""
+    def encode(self, lookup: Lookup) -> tuple[bytes, bytes]:
+        """Gives the lookup's strings and its query's covering terms. Its lists go in the working memory."""
+        user = lookup.user
         strings = _SECTION.join(
             (
                 self._encode_query(lookup.query) if lookup.query else b"",
                 _encode_strings(as_texts(lookup.terms)) if lookup.terms else b"",
                 _encode_ids(lookup.exclude_ads) if lookup.exclude_ads else b"",
-                encode_user(lookup.user) if lookup.user else b"",
+                self._encode_plain_user(id(user)) or encode_user(user) if user else b"",
                 b"",
             )
         )
@@ -80,13 +70,6 @@ class RequestEncoder:
             self._excluding_items = bool(lookup.exclude_items)
         if lookup.items is not None:
             self._set_candidates(lookup.items)
-        kind = "search" if lookup.query else lookup.kind  # This spares most lookups a call.
-        if (
-            settings := (_numbers_of(lookup), kind, lookup.auction, lookup.items is not None)
-        ) != self._settings:
-            self._set_settings(*settings)
-            self._settings = settings
-        self._at[0] = at
         if lookup.query and (
             lookup.min_relevance or (lookup.items is None and self._used["item_terms.ends"] > 1)
         ):
@@ -101,14 +84,6 @@ class RequestEncoder:
             for shard, name in product(self._shards, ("covering_terms", "word_order", "term_keys")):
                 shard.reserve(name, len(encoded))
         return encoded
-
-    def _set_settings(
-        self, numbers: tuple[float | None, ...], kind: str, auction: str | None, has_items: bool
-    ) -> None:
-        _NUMBERS.pack_into(self._request, 0, *[min(number or 0, _LARGEST) for number in numbers])
-        _SETTINGS.pack_into(
-            self._request, _NUMBERS.size + self._at.itemsize, _KINDS[kind], _AUCTIONS[auction], has_items
-        )
 
     def _set_filter(self, rule: Rule) -> None:
         for shard in self._shards:

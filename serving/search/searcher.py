@@ -1,6 +1,10 @@
 """Lookups on one or more shards: runs the kernel between the encoders of the request and of the answer."""
 
+from collections.abc import Callable
 from datetime import datetime
+from functools import cached_property
+from time import time_ns
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -35,8 +39,10 @@ class Searcher:
     That memory is sized by the limits on `Lookup`, so msgspec must have validated all but `items`.
     """
 
-    def __init__(self, index: Index) -> None:
+    def __init__(self, index: Index, nanoseconds: int = NO_TIME_LIMIT) -> None:
+        """A lookup may use that much processor time."""
         self.index = index
+        self._nanoseconds = nanoseconds
         self._arrays = index.arrays
         self._address = index.arrays.address
         self._requests = RequestEncoder(index)
@@ -67,11 +73,11 @@ class Searcher:
         self._clocks.notice_new_zones()
         self._size_working_memory()
 
-    def search(self, lookup: Lookup, at: int, nanoseconds: int = NO_TIME_LIMIT) -> list[Ad]:
-        return self.answers.to_objects(self.find_hits(lookup, at, nanoseconds))
+    def search(self, lookup: Lookup, at: int) -> list[Ad]:
+        return self.answers.to_objects(self.find_hits(lookup, at))
 
-    def search_json(self, lookup: Lookup, at: int, nanoseconds: int = NO_TIME_LIMIT) -> bytes:
-        return self.answers.to_json(self.find_hits(lookup, at, nanoseconds))
+    def search_json(self, lookup: Lookup, at: int) -> bytes:
+        return self.answers.to_json(self.find_hits(lookup, at))
 
     def time_of(self, lookup: Lookup) -> int:
         at: datetime | None = lookup.at
@@ -83,18 +89,26 @@ class Searcher:
             at if at.tzinfo else at.replace(tzinfo=read_zone(self.index.mapping.timezone or "UTC"))
         )
 
-    def find_hits(self, lookup: Lookup, at: int, nanoseconds: int) -> int:
-        strings, covering_terms = self._requests.encode(lookup, at)
+    def find_hits(self, lookup: Lookup, at: int | None = None) -> int:
+        """By default, `at` is the lookup's own time."""
+        if at is None:
+            at = time_ns() // 1_000 if lookup.at is None else self.time_of(lookup)
+        strings, terms = self._requests.encode(lookup)
         minute = at // MINUTE
         for clocks in self._clocks_of_all:
             if minute != clocks.minute:
                 clocks.set_minute(minute)
         if lookup.limit > MAX_LIMIT:  # as a top-k merge may ask
             self._reserve_hits(sum(shard.used["ads"] for shard in self._shards))
-        count: int = precompile(search)(self._address, id(strings), id(covering_terms), nanoseconds)
+        count = self._search(self._address, id(lookup), id(strings), id(terms), at, self._nanoseconds)
         if count == OUT_OF_TIME:
             raise too_slow()
         return count
+
+    @cached_property
+    def _search(self) -> Callable[..., int]:
+        """Not at once, so that the rest can be compiled beside it."""
+        return cast(Callable[..., int], precompile(search))
 
     def _reserve_hits(self, count: int) -> None:
         self._arrays.reserve("hits", count)

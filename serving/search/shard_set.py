@@ -9,40 +9,30 @@ from adindex.core.index.index import Index
 from adindex.core.index.shard_filter import share_of_changes
 from adindex.core.store.manifest import Manifest
 from adindex.core.store.store import Store
-from adindex.serving.protocol.messages import Ad, Lookup
 from adindex.serving.search.searcher import NO_TIME_LIMIT, Searcher
 
 
 class ShardSet:
     def __init__(self, store: Store, manifest: Manifest, only: int | None, max_lookup_time: int) -> None:
-        self._nanoseconds = min(max_lookup_time * 1_000, NO_TIME_LIMIT)
+        nanoseconds = min(max_lookup_time * 1_000, NO_TIME_LIMIT)
         self._searchers = {}
         for shard, files in enumerate(manifest.index):
             if only in (None, shard):
                 arrays, _ = map_files({name: store.path(file) for name, file in files.items()})
-                self._searchers[shard] = Searcher(Index(manifest.mapping, arrays))
+                self._searchers[shard] = Searcher(Index(manifest.mapping, arrays), nanoseconds)
                 self._searchers[shard].warm()
-        self._first, *others = self._searchers.values()
+        first, *others = self._searchers.values()
         for other in others:
-            self._first.include(other)
-        self.time_of = self._first.time_of
-        self.arrays = self._first.index.arrays
+            first.include(other)
+        self.arrays = first.index.arrays
         """Those that hold the last search's hits."""
-        self.ads_of_hits = self._first.answers.to_objects
+        self.time_of, self.search, self.find_hits = first.time_of, first.search, first.find_hits
+        self.ads_of_hits, self.json_of_hits = first.answers.to_objects, first.answers.to_json
 
     def all_arrays(self) -> list[object]:
         return [
             each.index.arrays[name] for each in self._searchers.values() for name in each.index.arrays.used
         ]
-
-    def search(self, lookup: Lookup, at: int) -> list[Ad]:
-        return self.ads_of_hits(self._first.find_hits(lookup, at, self._nanoseconds))
-
-    def find_hits(self, lookup: Lookup, at: int) -> int:
-        return self._first.find_hits(lookup, at, self._nanoseconds)
-
-    def search_json(self, lookup: Lookup, at: int) -> bytes:
-        return self._first.search_json(lookup, at, self._nanoseconds)
 
     def prepare(
         self, changed: dict[str, pa.Table], scores_of: Callable[[list[str]], pa.Table]

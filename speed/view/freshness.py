@@ -73,9 +73,10 @@ class Lag:
         return self._last[0]
 
     def measure(self) -> int:
+        """Every lookup asks, so this spares itself the calls of `steady_clock` and `max`."""
         watermark, by_steady_clock = self._last
-        lag, steady_lag = self._now() - watermark, steady_clock() - by_steady_clock
-        return lag if lag > steady_lag else steady_lag  # Every lookup asks, and `max` is slower.
+        lag, steady_lag = self._now() - watermark, time.monotonic_ns() // 1_000 - by_steady_clock
+        return lag if lag > steady_lag else steady_lag
 
     def update(self, state: ViewState, read_at: int, steady_at: int) -> bool:
         """Takes a state whose head has been reached, and says whether that has a watermark.

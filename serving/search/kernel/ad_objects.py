@@ -1,8 +1,5 @@
 """Makes a search's hits into `Ad` objects."""
 
-import ctypes
-
-import msgspec
 import numpy as np
 
 from adindex.core.index.arrays import Arrays, Symbols
@@ -16,6 +13,7 @@ from adindex.serving.search.kernel.hits import MATCH_TYPE_NAMES, match_type_of
 from adindex.serving.search.kernel.python_api import (
     address_of,
     arrays_at,
+    find_slots,
     item_of,
     new_float,
     new_instance,
@@ -33,17 +31,8 @@ _OBJECTS = (Ad, Ad.__struct_defaults__[0], *MATCH_TYPE_NAMES)
 _AD, _ONE, _MATCH_TYPES = range(3)
 WORDS_IN_AN_AD = Ad.__basicsize__ // 8
 _MADE_TEXTS = 256
-
-
-def _find_slots() -> tuple[int, ...]:
-    """Which word of an ad holds each of its fields, in their order."""
-    sample = Ad(*(object() for _ in Ad.__struct_fields__))  # type: ignore[arg-type]
-    words = list((ctypes.c_int64 * WORDS_IN_AN_AD).from_address(id(sample)))
-    return tuple(words.index(id(value)) for value in msgspec.structs.astuple(sample))
-
-
-# Filling them costs far less than a call of `Ad` does. The name is public so that the cache's key has it.
-SLOTS = _find_slots()
+# Filling them costs far less than a call of `Ad` does.
+SLOTS = find_slots(Ad)
 TEXTS = Ad.__struct_fields__.index("match_type")
 PAYLOAD = SLOTS[Ad.__struct_fields__.index("payload")]
 _LATER_SLOTS = SLOTS[Ad.__struct_fields__.index("price_micros") + 1 :]

@@ -4,10 +4,12 @@ An object is its `id`. The caller must hold the GIL, as a `compiled_brief` funct
 object alive. Numba takes integers several times as fast as any other argument, so lookups pass only those.
 """
 
+import ctypes
 import sys
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
 from numba.core import cgutils, types
 from numba.extending import box, intrinsic, models, register_model
 
@@ -23,6 +25,13 @@ _TYPE_OFFSET = object.__basicsize__ - 8
 ASCII_OFFSET = sys.getsizeof(str(10)) - len("10\0")
 _LAST_ASCII = 127
 STACK_BYTES = 4_096
+
+
+def find_slots(kind: type[msgspec.Struct]) -> tuple[int, ...]:
+    """Which word of a struct holds each of its fields. Give these a public name, for the cache's key."""
+    sample = kind(**{name: object() for name in kind.__struct_fields__})
+    words = list((ctypes.c_int64 * (kind.__basicsize__ // 8)).from_address(id(sample)))
+    return tuple(words.index(id(value)) for value in msgspec.structs.astuple(sample))
 
 
 class _ResultType(types.Type):  # type: ignore[misc]
@@ -150,7 +159,8 @@ _str = _function("PyObject_Str", _WORD, _WORD)
 _next_member = _function("PyDict_Next", types.int32, _WORD, _WORD, _WORD, _WORD)
 _as_bytes = _function("PyBytes_AsString", _WORD, _WORD)
 _as_utf8 = _function("PyUnicode_AsUTF8AndSize", _WORD, _WORD, _WORD)
-_as_double = _function("PyFloat_AsDouble", types.float64, _WORD)
+as_double = _function("PyFloat_AsDouble", types.float64, _WORD)
+_as_integer = _function("PyLong_AsLongLongAndOverflow", _WORD, _WORD, _WORD)
 _from_bytes = _function("PyBytes_FromStringAndSize", _WORD, _WORD, _WORD)
 _from_utf8 = _function("PyUnicode_FromStringAndSize", _WORD, _WORD, _WORD)
 _new_text = _function("PyUnicode_New", _WORD, _WORD, types.uint32)
@@ -278,6 +288,14 @@ utf8_of = _view_of(_span_of_text)
 
 
 @inner
+def integer_up_to(number: int, largest: int) -> int:
+    """The value of an `int`, or `largest` for one that is past that, or past 64 bits."""
+    overflow = _new_word(0)
+    value = _as_integer(number, overflow)
+    return largest if _word_at(overflow) else min(int(value), largest)
+
+
+@inner
 def float_of(number: int) -> float:
     """It is 0 for any other type, whose conversion could run Python code."""
-    return float(_as_double(number)) if type_of(number) == float_type() else 0.0
+    return float(as_double(number)) if type_of(number) == float_type() else 0.0

@@ -18,6 +18,7 @@ from adindex.serving.search.kernel.coverage import read_covering_terms
 from adindex.serving.search.kernel.eligibility import place_user_facts
 from adindex.serving.search.kernel.filter_index import COUNT_HOLDERS, VISIT, reach_filtered
 from adindex.serving.search.kernel.hits import set_second_prices, take_ad
+from adindex.serving.search.kernel.lookup_fields import read_fields
 from adindex.serving.search.kernel.matching import match_anchors, read_exclusions, read_query, read_user
 from adindex.serving.search.kernel.posting_lists import (
     open_group_lists,
@@ -106,13 +107,15 @@ def _leading_shard(arrays: Arrays) -> int:
 
 
 @compiled_brief
-def search(address: int, strings: int, covering_terms: int, time_limit: int) -> int:
-    """Fills `hits` and says how many it holds, or gives OUT_OF_TIME. `request` has the lookup's numbers.
+def search(address: int, lookup: int, strings: int, covering_terms: int, at: int, time_limit: int) -> int:
+    """Fills `hits` and says how many it holds, or gives OUT_OF_TIME.
 
-    `strings` and `covering_terms` are the `id`s of bytes.
+    `lookup` is the `id` of a `Lookup`, and `strings` and `covering_terms` are those of bytes.
     """
     arrays, text, terms = arrays_at(address), content_of(strings), content_of(covering_terms)
     request = arrays.request[0]
+    read_fields(arrays, lookup)
+    request["at"] = at
     start_timer(arrays, time_limit)
     request["hits"] = request["hit_doubles"] = 0
     request["runner_up"] = 0.0

@@ -24,7 +24,7 @@ WORKING_MEMORY: dict[str, np.dtype[Any]] = {
     "widening": np.dtype("f8"),  # one number, which score.py explains
     "shards": np.dtype("i8"),  # the addresses of the arrays that a lookup searches, beginning with these
     "timer": record(time_limit="i8", deadline="i8", work="i8"),  # one, which time_limit.py explains
-    "request": record(
+    "request": record(  # one, which must begin with these numbers
         **LOOKUP_NUMBERS,
         at="i8",
         kind="i8",
