@@ -88,14 +88,19 @@ class TextReader:
         self._cached_words = lru_cache(MAX_CACHED_PIECES)(self.words_of_piece)
 
     def words(self, text: str) -> list[Word]:
-        cached, afresh = self._cached_words, self.words_of_piece
-        words: list[Word] = []
-        for piece in text.split():
-            words += (cached if len(piece) <= LONGEST_CACHED_PIECE else afresh)(piece)
+        """If every word could be optional, none is."""
+        words = self.words_as_written(text)
         for word in words:
             if not word.optional:
                 return words
         return [msgspec.structs.replace(word, optional=False, ignored=False) for word in words]
+
+    def words_as_written(self, text: str) -> list[Word]:
+        cached, afresh = self._cached_words, self.words_of_piece
+        words: list[Word] = []
+        for piece in text.split():
+            words += (cached if len(piece) <= LONGEST_CACHED_PIECE else afresh)(piece)
+        return words
 
     def words_of_piece(self, piece: str) -> list[Word]:
         """Reads text that holds no space. Pieces are read alone, so a build reads each only once."""

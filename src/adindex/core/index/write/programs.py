@@ -4,7 +4,7 @@ import math
 import struct
 from collections.abc import Callable, Iterable, Sequence
 from hashlib import blake2s
-from itertools import chain, islice
+from itertools import chain
 
 import msgspec
 import numpy as np
@@ -19,6 +19,7 @@ from adindex.core.index.packing import (
     ANCHOR_TAG,
     FACT_BITS,
     IN,
+    LOW_HALF,
     NOT_A_NUMBER,
     NOT_IN,
     RANGE,
@@ -26,12 +27,14 @@ from adindex.core.index.packing import (
     SYMBOL_PREFIX,
 )
 from adindex.core.index.structures.int_table import intern_codes
+from adindex.core.index.structures.sort import places_in
 from adindex.core.index.structures.symbols import Strings, count_symbols, intern
+from adindex.core.index.write.item_terms import item_terms
 from adindex.core.index.write.targeting_reader import read_rules
 from adindex.core.model.adjustments import decode_adjustments, largest_factor
 from adindex.core.model.schedule import week_spans
 from adindex.core.model.targeting import Rule, fold_text, number_of
-from adindex.core.text.coverage import Coverage
+from adindex.core.text.reader import TextReader
 
 Body = list[int]
 Resolve = Callable[[Arrays, str, Strings], Ints]
@@ -40,7 +43,8 @@ Compile = Callable[[pa.Array], tuple[Ints | Body, Ints | Body]]
 
 ORDINAL_OF_A_HALF = 0x3FE0000000000000
 _DOUBLE, _INTEGER = struct.Struct("d"), struct.Struct("q")
-_TEXTS_AT_ONCE = 20_000
+_TEXTS_AT_ONCE = 1 << 16
+_NO_VALUE = (None,)
 _decode_attributes = msgspec.json.Decoder(dict[str, list[str]]).decode
 
 
@@ -149,16 +153,16 @@ def store_requires(arrays: Arrays, texts: pa.ChunkedArray) -> Ints:
     return _store(arrays, b"r", texts, lambda distinct: [compile_one(text) for text in distinct])
 
 
-def store_item_terms(arrays: Arrays, coverage: Coverage, texts: pa.ChunkedArray) -> Ints:
+def store_item_terms(arrays: Arrays, reader: TextReader, texts: pa.ChunkedArray) -> Ints:
     """A body lists the symbols of a text's terms, in order."""
 
-    def compile_all(distinct: list[str]) -> list[Body]:
-        # Sorted, so that the same rows give the same symbols in every process.
-        lists = [sorted(coverage.item_terms(text)) for text in distinct]
-        symbols = iter(intern(arrays, "item_terms", [term for terms in lists for term in terms]).tolist())
-        return [sorted(islice(symbols, len(terms))) for terms in lists]
+    def compile_all(distinct: pa.Array) -> tuple[Ints, Ints]:
+        rows, terms = item_terms(reader, distinct)
+        held = np.sort(rows << 32 | intern(arrays, "item_terms", terms))
+        held = held[np.diff(held, prepend=-1) != 0]
+        return _as_programs(len(distinct), held >> 32, held & LOW_HALF)
 
-    return _store(arrays, b"w", texts, compile_all)
+    return _store_programs(arrays, b"w", texts, compile_all)
 
 
 def store_schedules(arrays: Arrays, texts: pa.ChunkedArray) -> Ints:
@@ -182,23 +186,44 @@ def store_attribute_sets(arrays: Arrays, texts: pa.ChunkedArray, item_ids: pa.Ch
         attributes.pop("item_id", None)
         return attributes | {"item_id": [fold_text(item_id)]} if item_id else attributes
 
-    def compile_all(distinct: list[str]) -> list[Body]:
-        sets = [read(text) for text in distinct]
-        pairs = [pair for attribute_set in sets for pair in attribute_set.items()]
-        values = (value for _, listed in pairs for value in listed)
-        vocabulary = Vocabulary(arrays, intern, (name for name, _ in pairs), values)
-        held = {value: (symbol, ordinal_of(number_of(value))) for value, symbol in vocabulary.values.items()}
-        bodies = []
-        for attribute_set in sets:
-            found = sorted(
-                (vocabulary.names[name] << FACT_BITS | symbol, ordinal)
-                for name, listed in attribute_set.items()
-                for symbol, ordinal in [held[value] for value in listed] or [(0, NOT_A_NUMBER)]
-            )
-            bodies.append([fact for fact, _ in found] + [ordinal for _, ordinal in found])
-        return bodies
+    def compile_all(distinct: pa.Array) -> tuple[Ints, Ints]:
+        sets = list(map(read, distinct.to_pylist()))
+        lists = [listed or _NO_VALUE for attribute_set in sets for listed in attribute_set.values()]
+        sizes = np.fromiter(map(len, lists), np.int64)
+        rows = np.repeat(np.repeat(np.arange(len(sets)), list(map(len, sets))), sizes)
+        names, values = (pa.array(list(chain.from_iterable(each)), pa.string()) for each in (sets, lists))
+        facts = np.repeat(_symbols_of(arrays, "attribute_names", names), sizes) << FACT_BITS
+        facts |= _symbols_of(arrays, "values", values)
+        order = np.lexsort((facts, rows))
+        return _as_programs(len(sets), rows, facts[order], _ordinals_of(values)[order])
 
-    return _store(arrays, b"p", texts, compile_all)
+    return _store_programs(arrays, b"p", texts, compile_all)
+
+
+def _symbols_of(arrays: Arrays, table: str, strings: pa.Array) -> Ints:
+    encoded = strings.dictionary_encode(null_encoding="encode")
+    symbols = intern(arrays, table, pc.binary_join_element_wise(SYMBOL_PREFIX, encoded.dictionary, ""))
+    return symbols[np.asarray(encoded.indices, np.int64)]
+
+
+def _ordinals_of(values: pa.Array) -> Ints:
+    # No number has a letter but `e`, which rules most values out.
+    numbers = pc.if_else(pc.match_substring_regex(values, "[a-df-z]"), None, values).dictionary_encode()
+    ordinals = [*(ordinal_of(number_of(each)) for each in numbers.dictionary.to_pylist()), NOT_A_NUMBER]
+    found: Ints = np.array(ordinals)[numbers.indices.fill_null(-1).to_numpy()]
+    return found
+
+
+def _as_programs(count: int, rows: Ints, *columns: Ints) -> tuple[Ints, Ints]:
+    """A body is its rows of the first column, and then those of the next. `rows` must not fall."""
+    sizes = np.bincount(rows, minlength=count)
+    lengths = len(columns) * sizes
+    starts = np.cumsum(lengths + 1) - lengths - 1
+    words = np.empty(count + len(columns) * len(rows), np.int64)
+    words[starts] = lengths
+    for number, column in enumerate(columns):
+        words[places_in(starts + 1 + number * sizes, sizes)] = column
+    return words, starts
 
 
 def _store(
@@ -220,11 +245,8 @@ def _store_programs(arrays: Arrays, kind: bytes, texts: pa.ChunkedArray, compile
     if texts.null_count == len(texts):
         return np.zeros(len(texts), np.int64)
     encoded = texts.combine_chunks().dictionary_encode()
-    # A digest takes far less of the index than its text would.
-    distinct = encoded.dictionary.cast(pa.large_binary()).to_pylist()
-    digests = [blake2s(kind + text, digest_size=16).digest() for text in distinct]
     known = count_symbols(arrays, "program_texts")
-    symbols = intern(arrays, "program_texts", pa.array(digests, pa.large_binary()).view(pa.large_string()))
+    symbols = intern(arrays, "program_texts", _digests_of(kind, encoded.dictionary))
     new = np.flatnonzero(symbols >= known)
     for start in range(0, len(new), _TEXTS_AT_ONCE):
         part = new[start : start + _TEXTS_AT_ONCE]
@@ -234,6 +256,16 @@ def _store_programs(arrays: Arrays, kind: bytes, texts: pa.ChunkedArray, compile
         arrays.program_starts[symbols[part]] = np.add(own_starts, used)
     starts: Ints = arrays.program_starts[np.append(symbols, 0)[encoded.indices.fill_null(len(symbols))]]
     return starts
+
+
+def _digests_of(kind: bytes, texts: pa.Array) -> pa.Array:
+    """A digest takes far less of the index than its text would."""
+    begun, digests = blake2s(kind, digest_size=16), []
+    for text in texts.cast(pa.large_binary()).to_pylist():
+        digest = begun.copy()  # Twice as quick as making one.
+        digest.update(text)
+        digests.append(digest.digest())
+    return pa.array(digests, pa.large_binary()).view(pa.large_string())
 
 
 @inner

@@ -20,7 +20,6 @@ from adindex.core.index.write.arrow_columns import flags_of, integers_of, moment
 from adindex.core.index.write.guards import write_guards
 from adindex.core.index.write.keywords import match_types_of, matches_of, pack_bids, put_keywords
 from adindex.core.model.tables import CAMPAIGN_KINDS, TABLES
-from adindex.core.text.coverage import Coverage
 from adindex.core.text.reader import TextReader
 
 
@@ -102,7 +101,7 @@ class RecordWriter:
             active=flags_of(rows),
             attributes=programs.store_attribute_sets(self._arrays, rows["attributes"], rows["id"]),
             payload=self._payloads("items", slots, rows),
-            terms=programs.store_item_terms(self._arrays, Coverage(self._reader), rows["search_text"]),
+            terms=programs.store_item_terms(self._arrays, self._reader, rows["search_text"]),
         )
         reworded = slots[old["terms"] != new["terms"]]
         self._arrays.items["posted_bound"][reworded] = 0
