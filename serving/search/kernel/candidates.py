@@ -59,7 +59,7 @@ def read_candidates(address: int, items: int) -> int:
         # These two hold the objects until those have arrived from memory.
         candidates[place]["start"], candidates[place]["end"] = key, value
         prefetch(bytes_at(key, 1), 0)
-        prefetch(bytes_at(value, 1), 0)
+        prefetch(bytes_at(value or key, 1), 0)
     for each in candidates:
         text, relevance = utf8_of(each["start"]), float_of(each["end"]) if is_dict else 1.0
         if not (address_of(text) and 0 < relevance <= 1):
