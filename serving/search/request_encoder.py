@@ -49,13 +49,15 @@ class RequestEncoder:
 
     def encode(self, lookup: Lookup) -> tuple[bytes, bytes]:
         """Gives the lookup's strings and its query's covering terms. Its lists go in the working memory."""
-        user = lookup.user
+        user = lookup.user or b""
+        if not isinstance(user, bytes):  # As `encode_user` does, with two calls fewer.
+            user = self._encode_plain_user(id(user)) or encode_any_user(user)
         strings = _SECTION.join(
             (
                 self._encode_query(lookup.query) if lookup.query else b"",
                 _encode_strings(as_texts(lookup.terms)) if lookup.terms else b"",
                 _encode_ids(lookup.exclude_ads) if lookup.exclude_ads else b"",
-                self._encode_plain_user(id(user)) or encode_user(user) if user else b"",
+                user,
                 b"",
             )
         )

@@ -19,8 +19,9 @@ from adindex.core.index.jit.array_types import ARRAYS_TYPE, array_at
 from adindex.core.index.layout import Bytes
 
 _WORD = types.int64
-# An object's header ends with its type.
+# An object's header ends with its count of references and its type.
 _TYPE_OFFSET = object.__basicsize__ - 8
+_COUNTS_PLAINLY = sys.version_info < (3, 12)  # Later ones have objects whose count must not move.
 # The letters of an ASCII text follow its header, and end with a NUL.
 ASCII_OFFSET = sys.getsizeof(str(10)) - len("10\0")
 _LAST_ASCII = 127
@@ -218,7 +219,10 @@ def new_instance(kind: int) -> int:
 
 @inner
 def new_reference(existing: int) -> int:
-    _incref(existing)
+    if _COUNTS_PLAINLY:
+        words_at(existing + _TYPE_OFFSET - 8, 1)[0] += 1
+    else:
+        _incref(existing)
     return existing
 
 
