@@ -8,6 +8,7 @@ from adindex.core.model.tables import CAMPAIGN_KINDS, MATCH_TYPES, PARENTS, TABL
 from adindex.importer.database import connect, identifier, literal
 from adindex.importer.init import vocabulary
 from adindex.importer.init.sampler import SourceTable
+from adindex.importer.mapping import status_words
 
 
 @dataclass(frozen=True)
@@ -131,13 +132,13 @@ def _is_shared(source: SourceTable, key: str, group: str) -> bool:
 def _guess_active(block: BlockGuess) -> None:
     source = block.source
     statuses = [f"{noun}_status" for noun in vocabulary.NOUNS[block.table]]
-    if switch := source.find(*vocabulary.SWITCHES):
+    if switch := source.find(*status_words.SWITCHES):
         block.columns["active"] = Guess(block.read(switch))
-    elif status := source.find("status", "state", *statuses, "audit_status", "review_status"):
+    elif status := source.find(*status_words.STATUSES, *statuses, "audit_status", "review_status"):
         block.status = status
         seen = _seen(source, status)
         # A status that nobody foresaw must stop an ad, and must leave a guard in force.
-        test, known = ("NOT IN", vocabulary.OFF) if TABLES[block.table].owners else ("IN", vocabulary.ON)
+        test, known = ("NOT IN", status_words.OFF) if TABLES[block.table].owners else ("IN", status_words.ON)
         chosen = [value for value in known if value in map(str.upper, seen)] or known[:2]
         expression = f"upper({block.read(status)}::VARCHAR) {test} ({', '.join(map(literal, chosen))})"
         block.columns["active"] = Guess(expression, f"values seen: {', '.join(seen[:8]) or 'none'}")
@@ -167,7 +168,7 @@ def _guess_defaults(block: BlockGuess) -> None:
 
 def _guess_where(block: BlockGuess) -> None:
     tests = []
-    if deleted := block.source.find(*vocabulary.DELETED):
+    if deleted := block.source.find(*status_words.DELETED):
         tests.append(f"{block.read(deleted)}::BOOLEAN IS NOT TRUE")
     if "text" in block.columns and (negative := block.source.find(*vocabulary.COLUMNS["negative"])):
         tests.append(f"{block.read(negative)}::BOOLEAN IS {'NOT ' * (block.table == 'keywords')}TRUE")

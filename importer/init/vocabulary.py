@@ -44,8 +44,6 @@ COLUMNS = {
     "negative": ("is_negative", "excluded", "exclude"),
 }  # fmt: skip
 
-SWITCHES = ("active", "is_active", "enabled", "is_enabled")
-DELETED = ("deleted", "is_deleted", "_fivetran_deleted")
 MODIFIED = (
     "updated_at",
     "modified_at",
@@ -62,8 +60,6 @@ MODIFIED = (
 )
 PAYLOAD = ("title", "headline", "name", "description", "url", "final_url", "final_urls", "landing_url",
            "display_url", "image", "image_url")  # fmt: skip
-ON = ("ENABLED", "ACTIVE", "RUNNING", "ONLINE", "ON", "LIVE", "TRUE", "1")
-OFF = ("PAUSED", "DISABLED", "REMOVED", "DELETED", "ARCHIVED")
 
 ATTRIBUTES = {"country", "region", "province", "city", "district", "geo", "location", "zipcode", "postcode",
               "continent", "device", "os", "browser", "platform", "carrier", "language", "gender", "age",

@@ -28,6 +28,7 @@ from adindex.importer.snapshot.deduplication import Deduplicated, deduplicate
 from adindex.importer.snapshot.dimensions import with_dimensions_read
 from adindex.importer.snapshot.reject_limit import check_rejects, combine_rejects, count_rejects
 from adindex.importer.snapshot.staging import stage
+from adindex.importer.snapshot.unread_status import refuse_unread_status
 from adindex.importer.sources import Snapshots
 from adindex.importer.sources.files.reader import Converter, convert_files
 from adindex.importer.tuning.tuner import Tuner
@@ -158,6 +159,9 @@ def open_import(
             readers = [
                 BlockReader.open(config, table, block, snapshots, database.cursor()) for block in blocks
             ]
+            with database.cursor() as connection:
+                for reader in readers:
+                    refuse_unread_status(reader, connection)
             return OpenTable(readers, time.monotonic() - started)
 
         tables = _in_parallel("open snapshots", open_table, config.tables, progress)
