@@ -118,6 +118,10 @@ class _Thread(driver.AIOKafkaConsumerThread):
         """aiokafka stops joining until a fetch has raised this, and with no partitions there is no fetch."""
         return getattr(self._consumer and self._consumer._coordinator, "_pending_exception", None)
 
+    def seeks_coordinator(self) -> bool:
+        coordinator = self._consumer and self._consumer._coordinator
+        return bool(coordinator and coordinator._coordinator_lookup_lock.locked())
+
     def _begin_fetch(self, offsets: Offsets, fetched: asyncio.Future[Fetch]) -> None:
         self._fetching = self.thread_loop.create_task(self._deliver(offsets, fetched))
 
@@ -181,6 +185,10 @@ class WholeFetchConsumer(driver.Consumer):
 
     def group_error(self) -> BaseException | None:
         return self._thread.group_error()
+
+    def seeks_coordinator(self) -> bool:
+        """aiokafka asks the brokers for the group's coordinator until there is one, and raises nothing."""
+        return self._thread.seeks_coordinator()
 
     async def fetch(self, offsets: Offsets) -> Fetch:
         """Waits briefly if there is nothing to fetch. Raises OffsetsLostError."""

@@ -72,7 +72,9 @@ class Worker:
                     if cause := crash or self._consumer.group_error():
                         raise UnavailableError(f"The Kafka consumer stopped: {cause!r}")
                     if time.monotonic() - self._stepped_at > _STALLED_SECONDS:
-                        # This is no sign of an outage. If there is one, the next worker finds it.
+                        if self._consumer.seeks_coordinator():
+                            raise UnavailableError("Kafka has no coordinator for the consumer group.")
+                        # This is no sign of an outage. If the brokers are down, the next worker finds that.
                         self._outages.log(
                             UnavailableError("The Kafka consumer has stalled, and is replaced.")
                         )

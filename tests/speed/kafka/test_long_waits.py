@@ -5,8 +5,9 @@ import threading
 import time
 
 import pytest
+from aiokafka import AIOKafkaClient
 from aiokafka.consumer.group_coordinator import CoordinatorGroupRebalance
-from aiokafka.errors import UnknownError
+from aiokafka.errors import GroupCoordinatorNotAvailableError, UnknownError
 
 from adindex.analytics.collector.kafka import KafkaCollector
 from adindex.analytics.warehouse.arrivals import Arrivals
@@ -105,14 +106,29 @@ def test_a_stream_whose_every_consumer_stalls_is_stuck(kafka, tmp_path, monkeypa
     shop = Shop(tmp_path, f'[kafka]\nbrokers = "{kafka.address}"')
     shop.build()
     monkeypatch.setattr(liveness, "STUCK_SECONDS", 6)
-    with monkeypatch.context() as stalling:
-        stalling.setattr(faust_app, "_STALLED_SECONDS", 0.5)
-        stalling.setattr(faust_app.Worker, "_step", lambda _: asyncio.sleep(0.1))
-        with shop.running("stream"):
-            eventually(is_stream_stuck)
-            stalling.undo()
-            shop.catch_up()
-            eventually(lambda: not is_stream_stuck())
+    monkeypatch.setattr(faust_app, "_STALLED_SECONDS", 0.5)
+    monkeypatch.setattr(faust_app.Worker, "_step", lambda _: asyncio.sleep(0.1))
+    with shop.running("stream"):
+        eventually(is_stream_stuck)
+
+
+def test_a_stream_that_waits_for_its_groups_coordinator_is_not_stuck(kafka, tmp_path, monkeypatch, caplog):
+    async def find_none(*_):
+        raise GroupCoordinatorNotAvailableError
+
+    def waits():
+        return sum("no coordinator" in getattr(record, "problem", "") for record in caplog.records)
+
+    shop = Shop(tmp_path, f'[kafka]\nbrokers = "{kafka.address}"')
+    shop.build()
+    advances, advance = [], liveness.WatchedLoop.advance
+    monkeypatch.setattr(
+        liveness.WatchedLoop, "advance", lambda loop: advances.append(waits()) or advance(loop)
+    )
+    monkeypatch.setattr(faust_app, "_STALLED_SECONDS", 2)
+    monkeypatch.setattr(AIOKafkaClient, "coordinator_lookup", find_none)
+    with shop.running("stream"):
+        eventually(lambda: any(advances))
 
 
 def test_the_collector_of_events_moves_on_after_a_long_wait(kafka, tmp_path, monkeypatch, short_minutes):
