@@ -76,9 +76,6 @@ class Searcher:
     def search(self, lookup: Lookup, at: int) -> list[Ad]:
         return self.answers.to_objects(self.find_hits(lookup, at))
 
-    def search_json(self, lookup: Lookup, at: int) -> bytes:
-        return self.answers.to_json(self.find_hits(lookup, at))
-
     def time_of(self, lookup: Lookup) -> int:
         at: datetime | None = lookup.at
         if at is None:

@@ -27,6 +27,10 @@ NAMES = st.sampled_from(["a", "ab", 'a"', "", "b\\"])
 PAYLOADS = st.lists(st.none() | st.dictionaries(NAMES, VALUES), min_size=5, max_size=5)
 
 
+def json_of(searcher, lookup):
+    return searcher.answers.to_json(searcher.find_hits(lookup, 0))
+
+
 def searcher_of(payloads, bid, quality):
     campaign, group, keyword, item, ad = (
         payload if payload is None else msgspec.json.encode(payload).decode() for payload in payloads
@@ -83,7 +87,7 @@ def test_the_json_is_what_encoding_the_objects_would_give(payloads, fields, bid,
         "1": (laid_over(payloads), quality, relevance, bid * quality * relevance),
         "2": (laid_over(payloads[:3]), 1.0, 1.0, float(bid)),
     }
-    assert searcher.search_json(lookup, 0) == msgspec.json.encode(ads)
+    assert json_of(searcher, lookup) == msgspec.json.encode(ads)
 
 
 def test_an_ad_that_keeps_winning_display_follows_every_change_and_shares_nothing_that_can_change():
@@ -114,7 +118,7 @@ def test_an_ad_that_keeps_winning_display_follows_every_change_and_shares_nothin
         for fields in (None, None, None, None, ["ads"]):
             lookup = Lookup(limit=2, fields=fields, auction=rng.choice([None, "second_price"]))
             ads = searcher.search(lookup, 0)
-            assert msgspec.json.encode(ads) == searcher.search_json(lookup, 0)
+            assert msgspec.json.encode(ads) == json_of(searcher, lookup)
             copies, earlier = copies + (ads[0].advertiser_id is earlier), ads[0].advertiser_id
             for ad in ads:
                 for value in ad.payload.values():
@@ -126,4 +130,4 @@ def test_an_ad_that_keeps_winning_display_follows_every_change_and_shares_nothin
 
 
 def test_no_hits_are_an_empty_array():
-    assert json.loads(searcher_of([None] * 5, 1, 1.0).search_json(Lookup(query="skirt"), 0)) == []
+    assert json.loads(json_of(searcher_of([None] * 5, 1, 1.0), Lookup(query="skirt"))) == []

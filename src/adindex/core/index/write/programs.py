@@ -43,7 +43,7 @@ Compile = Callable[[pa.Array], tuple[Ints | Body, Ints | Body]]
 
 ORDINAL_OF_A_HALF = 0x3FE0000000000000
 _DOUBLE, _INTEGER = struct.Struct("d"), struct.Struct("q")
-_TEXTS_AT_ONCE = 1 << 16
+_TEXTS_AT_ONCE = 20_000
 _NO_VALUE = (None,)
 _decode_attributes = msgspec.json.Decoder(dict[str, list[str]]).decode
 
