@@ -126,7 +126,7 @@ def _read_again(
     config = msgspec.structs.replace(
         work.config, tables=blocks, text=mapping.text, timezone=mapping.timezone, shards=mapping.shards
     )
-    whole = import_snapshots(config, folder, work.progress)
+    whole = import_snapshots(config, folder, work.progress, is_published=True)
     cutoffs = {
         table: [
             choose_cutoff(

@@ -48,7 +48,7 @@ def read_source_rows(work: Workspace, manifest: Manifest, as_of: int | None) -> 
         work.config, tables=blocks, text=mapping.text, timezone=mapping.timezone, max_rejected=1
     )
     tuner = Tuner(load_tuning(work.store.folder))
-    imported = import_snapshots(config, work.new_folder(), work.progress, tuner)
+    imported = import_snapshots(config, work.new_folder(), work.progress, tuner, is_published=True)
     cutoffs: dict[str, list[Cutoff]] = {table: [] for table in blocks}
     not_compared = {}
     for table in blocks:

@@ -84,6 +84,12 @@ class Import:
     database: Connection
     tables: dict[str, OpenTable]
 
+    def check_statuses(self) -> None:
+        """Raises InputError if rows that are plainly paused would be served."""
+        for opened in self.tables.values():
+            for reader in opened.readers:
+                refuse_unread_status(reader, self.database)
+
     def check_table(
         self, table: str, deduplicated: Deduplicated, read: list[int], seconds: float
     ) -> TableOutcome:
@@ -124,9 +130,16 @@ def import_snapshots(
     folder: Path,
     progress: Progress = no_progress,
     tuner: Tuner | None = None,
+    *,
+    is_published: bool = False,
 ) -> Imported[Path]:
-    """Writes into `folder`. Raises InputError for a wrong mapping, or for more than `max_rejected`."""
+    """Writes into `folder`. Raises InputError for a wrong mapping, or for more than `max_rejected`.
+
+    If the mapping `is_published`, no edit can mend it, and so it is not refused for a status that it ignores.
+    """
     with open_import(config, folder, progress, tuner=tuner) as opened:
+        if not is_published:
+            opened.check_statuses()
         tables = opened.tables
         largest_first = sorted(tables, key=lambda table: -sum(map(_size, tables[table].readers)))
         outcomes = _in_parallel("import snapshots", partial(_import_table, opened), largest_first, progress)
@@ -159,9 +172,6 @@ def open_import(
             readers = [
                 BlockReader.open(config, table, block, snapshots, database.cursor()) for block in blocks
             ]
-            with database.cursor() as connection:
-                for reader in readers:
-                    refuse_unread_status(reader, connection)
             return OpenTable(readers, time.monotonic() - started)
 
         tables = _in_parallel("open snapshots", open_table, config.tables, progress)

@@ -37,6 +37,7 @@ def import_snapshots(cluster: StageRunner, work: Workspace) -> Imported[list[Pat
         recording_tuner(work.store.folder) as tuner,
         open_import(config, folder, work.progress, partial(_convert, cluster, config), tuner) as opened,
     ):
+        opened.check_statuses()
         started = time.monotonic()
         readings = list(_readings(opened))
         plan = _plan(opened, readings)

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from adindex.core.errors import RefusedError
+from adindex.core.errors import InputError, RefusedError
 from adindex.speed.sink import Sink
 from tests.support.mysql import KEYWORD_COLUMNS
 from tests.support.site import Site, in_background
@@ -45,6 +45,13 @@ def test_a_cascaded_delete_and_unlogged_writes_are_found_and_stay_mended(mysql_b
         mysql_built.sql(f"{UNLOGGED} UPDATE keywords SET bid = 6 WHERE id = 1")
         mysql_built.build()
         assert mysql_built.served_bids()[1] == 6, "a repair must not beat a later snapshot"
+
+
+def test_a_status_that_nothing_reads_stops_a_build_but_not_an_audit(mysql_built):
+    mysql_built.sql("ALTER TABLE ads ADD status VARCHAR(9) DEFAULT 'PAUSED'")
+    assert findings(mysql_built.audit()) == {}
+    with pytest.raises(InputError, match='"PAUSED" in the column `status`'):
+        mysql_built.build()
 
 
 def test_live_writes_raise_no_alarm(mysql_built):
