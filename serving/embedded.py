@@ -61,6 +61,7 @@ class AdIndex:
         """The best eligible ads."""
         arguments: dict[str, Any] = fields  # type: ignore[assignment]
         arguments["query"] = query
+        # `checked_lookup` would do for both, at the cost of a call.
         lookup = checked_lookup(arguments) if "items" in arguments else checked(Lookup, arguments)
         if lookup.after is not None:
             self._await(lookup.after)

@@ -91,7 +91,7 @@ def checked(kind: type[T], arguments: object) -> T:
 
 def checked_lookup(arguments: dict[str, Any]) -> Lookup:
     """The same for a search of this process, which checks `items` as it reads them, many times as fast."""
-    if type(items := arguments["items"]) not in (list, dict):
+    if type(items := arguments.get("items")) not in (list, dict):
         return checked(Lookup, arguments)
     lookup = checked(Lookup, arguments | {"items": None})
     lookup.items = items

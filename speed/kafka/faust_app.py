@@ -60,7 +60,7 @@ class Worker:
         self._stepped_at = time.monotonic()
 
     async def run(self, stop: threading.Event) -> None:
-        """Returns when stopped, stalled or the topics change. Raises UnavailableError if Faust gives up."""
+        """Returns when stopped or stalled, or if the topics change. An outage raises UnavailableError."""
         ended = threading.Event()
         with tempfile.TemporaryDirectory(prefix="adindex-faust-") as folder:
             app = self._make_app(folder)

@@ -16,7 +16,7 @@ IS_FLOAT = tuple(kind == "f8" for kind in LOOKUP_NUMBERS.values())
 WORDS_IN_A_LOOKUP = Lookup.__basicsize__ // 8
 # JSON's integers have no bound, and the kernel's do.
 _LARGEST = 1 << 62
-_FIRST_LETTER = ord("second_price"[0])
+_INITIAL_OF_SECOND_PRICE = ord("s")
 
 
 @inner
@@ -37,5 +37,5 @@ def read_fields(arrays: Arrays, lookup: int) -> None:
     request["kind"] = DISPLAY if is_display else SEARCH
     request["auction"] = 0
     if fields[AUCTION] != none:
-        is_second = python.utf8_of(fields[AUCTION])[0] == _FIRST_LETTER
+        is_second = python.utf8_of(fields[AUCTION])[0] == _INITIAL_OF_SECOND_PRICE
         request["auction"] = SECOND_PRICE if is_second else FIRST_PRICE
