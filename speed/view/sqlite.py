@@ -1,5 +1,6 @@
 """The view as a SQLite file, shared by the processes of one machine."""
 
+import fcntl
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
@@ -7,7 +8,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
-from filelock import FileLock
 
 from adindex.core.errors import DamagedError, UnavailableError
 from adindex.core.migrations import FORMAT, check_format, upgrade
@@ -234,7 +234,8 @@ class SqliteView:
             return self._connect_to_read()
         StoreFolder(self._path.parent).close_to_others()
         # SQLite does not wait for its turn when it switches a new file to WAL.
-        with FileLock(self._path.with_suffix(".lock")):
+        with self._path.with_suffix(".lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
             db = sqlite3.connect(self._path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
             found = _format(db)
             if found == 0:

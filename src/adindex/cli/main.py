@@ -20,6 +20,7 @@ import typer
 from adindex.cli import commands
 from adindex.cli.options import ConfigOption
 from adindex.cli.output import printable
+from adindex.cli.plain_options import Command, Group
 from adindex.cli.supervisor import end_with_supervisor
 from adindex.core.allocator import reuse_memory_up_to
 from adindex.core.errors import AdindexError
@@ -32,6 +33,7 @@ def make_app(wanted: str = "") -> typer.Typer:
     """If `wanted` names a command, the app has only that one, and is quicker to make."""
     app = typer.Typer(
         help="A real-time ad index. Start with `adindex demo`.",
+        cls=Group,
         callback=_before_any_command,
         context_settings={"help_option_names": ["-h", "--help"]},
         no_args_is_help=True,
@@ -43,7 +45,7 @@ def make_app(wanted: str = "") -> typer.Typer:
     for name in [wanted] if wanted in names else names:
         command = getattr(importlib.import_module(f"{commands.__name__}.{name}"), name)
         # Left to itself, the list of commands cuts each summary to one line.
-        app.command(short_help=inspect.cleandoc(command.__doc__).partition("\n\n")[0])(command)
+        app.command(cls=Command, short_help=inspect.cleandoc(command.__doc__).partition("\n\n")[0])(command)
     return app
 
 

@@ -10,8 +10,6 @@ import msgspec
 
 from adindex.core.progress import Progress, no_progress
 
-_PIPE_WIDTH = 1_000
-
 
 def printable(value: object) -> str:
     """Text with control characters spelled out."""
@@ -34,20 +32,33 @@ def print_json(value: object) -> None:
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
+    lines = [list(map(printable, line)) for line in (headers, *rows)]
+    (_print_to_fit if sys.stdout.isatty() else _print_whole)(lines, printable(title))
+
+
+def _print_to_fit(lines: list[list[str]], title: str) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for header in headers:
-        table.add_column(Text(printable(header)), overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
-    console = Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH)
+    table, console = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False), Console()
+    for header in lines[0]:
+        table.add_column(Text(header), overflow="fold")
+    for line in lines[1:]:
+        table.add_row(*map(Text, line))
     if title:
-        console.print(Text(printable(title), style="bold"))
+        console.print(Text(title, style="bold"))
     console.print(table)
+
+
+def _print_whole(lines: list[list[str]], title: str) -> None:
+    """A pipe has no width to fit, so it need not wait for the rest of Rich to load."""
+    from rich.cells import cell_len, set_cell_size
+
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    header, *rows = ("   ".join(map(set_cell_size, line, widths)) for line in lines)
+    print(*filter(None, [title]), header, "─" * cell_len(header), *rows, sep="\n")
 
 
 @contextmanager
