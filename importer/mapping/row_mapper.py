@@ -39,7 +39,7 @@ class RowMapper:
 
     def __init__(self, plan: Plan, sql: Sql, ordered: bool) -> None:
         """`ordered` asks for `latest_by` too, which only a snapshot needs."""
-        self.plan = plan
+        self.plan, self._reads_snapshot = plan, ordered
         self._latest_by = plan.latest_by if ordered else None
         self._schema = row_schema(plan.model.name)
         self._types = dict(zip(self._schema.names, self._schema.types, strict=True))
@@ -101,7 +101,7 @@ class RowMapper:
         if kind == "match_type":
             read = read_match_types(texts.values, formula.result.family, bool(self.plan.model.owners))
         else:
-            read = read_kind(kind, texts.values, formula.result.family)
+            read = read_kind(kind, texts.values, formula.result.family, may_compile=self._reads_snapshot)
         read = read.labelled(f"{name}: {formula.text} " if renamed else f"{name}: ")
         return Column(read.values, first_fault([texts.faults, read.faults]))
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Container, Iterator
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import pyarrow as pa
@@ -15,13 +16,23 @@ from adindex.importer.mapping.plan import NoSuchColumnError, Plan, SourceColumn,
 from adindex.importer.mapping.row_mapper import Mapped
 from adindex.importer.mapping.splitting import row_mapper
 from adindex.importer.mapping.values.casts import cast_column
-from adindex.importer.mapping.values.column import SHOWN_CHARACTERS, Column, first_fault, spread_faults
+from adindex.importer.mapping.values.column import (
+    MANY_ROWS,
+    SHOWN_CHARACTERS,
+    Column,
+    first_fault,
+    spread_faults,
+)
 from adindex.importer.mapping.values.source_types import as_text, type_named
 from adindex.importer.sources import Snapshot, Snapshots
+from adindex.importer.sources.plain_parts import are_plain, read_plain
 from adindex.importer.sources.snapshot import ORIGIN
 
 ROWS_AT_ONCE = 1 << 17
 ORIGINS = pa.dictionary(pa.int32(), pa.string())
+
+Sources = tuple[pa.RecordBatch, dict[str, Column]]
+"""Some rows' text with its origin, and each of the plan's source columns."""
 
 
 class Batch(NamedTuple):
@@ -72,8 +83,17 @@ class BlockReader:
         if self.snapshot is None:
             return
         typed = _needing_no_text(self.plan, self.snapshot.columns)
-        for source, sources in read_sources(self.snapshot, self.plan, self._connection, size, typed):
+        if self.reads_with_arrow:
+            stored = read_plain(self.snapshot, _present(self.snapshot, self.plan), size)
+        else:
+            stored = _select(self.snapshot, self.plan, self._connection, size)
+        for batch in stored:
+            source, sources = _as_sources(batch, self.plan, typed)
             yield Batch(source, self.mapper.map(sources, len(source)))
+
+    @cached_property
+    def reads_with_arrow(self) -> bool:
+        return self.snapshot is not None and are_plain(self.snapshot, _present(self.snapshot, self.plan))
 
 
 def _needing_no_text(plan: Plan, stored: dict[str, str]) -> set[str]:
@@ -92,24 +112,31 @@ def _needing_no_text(plan: Plan, stored: dict[str, str]) -> set[str]:
     }
 
 
-def read_sources(
-    snapshot: Snapshot, plan: Plan, connection: Connection, size: int, typed: Container[str] = ()
-) -> Iterator[tuple[pa.RecordBatch, dict[str, Column]]]:
-    """For each batch of rows, their text with its origin, and each of the plan's source columns.
+def read_sources(snapshot: Snapshot, plan: Plan, connection: Connection, size: int) -> Iterator[Sources]:
+    return (_as_sources(batch, plan, ()) for batch in _select(snapshot, plan, connection, size))
 
-    The columns in `typed` are left as they are stored.
-    """
-    stored = snapshot.columns
-    present = {source.name: source for source in plan.sources.values() if source.name in stored}
-    selected = [f"{_text_sql(each, stored[name])} AS {identifier(name)}" for name, each in present.items()]
+
+def _present(snapshot: Snapshot, plan: Plan) -> dict[str, SourceColumn]:
+    return {source.name: source for source in plan.sources.values() if source.name in snapshot.columns}
+
+
+def _select(snapshot: Snapshot, plan: Plan, connection: Connection, size: int) -> Iterator[pa.RecordBatch]:
+    selected = [
+        f"{_text_sql(source, snapshot.columns[name])} AS {identifier(name)}"
+        for name, source in _present(snapshot, plan).items()
+    ]
     query = connection.sql(f"SELECT {', '.join([*selected, ORIGIN])} FROM {snapshot.sql}")
     with query.to_arrow_reader(size) as reader:
-        for batch in reader:
-            texts = {name: Column(batch[name]) if name in typed else _decode(batch[name]) for name in present}
-            sources = {key: _column(source, texts, len(batch)) for key, source in plan.sources.items()}
-            shown = {name: column.values for name, column in texts.items()}
-            origins = batch[ORIGIN].dictionary_encode().cast(ORIGINS)
-            yield pa.record_batch(shown | {ORIGIN: origins}), sources
+        yield from reader
+
+
+def _as_sources(batch: pa.RecordBatch, plan: Plan, typed: Container[str]) -> Sources:
+    """The columns in `typed` are left as they are stored."""
+    names = batch.schema.names[:-1]
+    texts = {name: Column(batch[name]) if name in typed else _decode(batch[name]) for name in names}
+    sources = {key: _column(source, texts, len(batch)) for key, source in plan.sources.items()}
+    shown = {name: column.values for name, column in texts.items()}
+    return pa.record_batch(shown | {ORIGIN: batch[ORIGIN].dictionary_encode().cast(ORIGINS)}), sources
 
 
 def _text_sql(source: SourceColumn, stored: str) -> str:
@@ -121,10 +148,13 @@ def _text_sql(source: SourceColumn, stored: str) -> str:
 
 
 def _decode(values: pa.Array) -> Column:
-    """Older warehouses write text as bytes."""
+    if values.type == pa.int64() and len(values) >= MANY_ROWS:
+        from adindex.importer.mapping.values.digits import spell_integers
+
+        return Column(spell_integers(values))
     try:
         return Column(values.cast(pa.string()))
-    except pa.ArrowInvalid:
+    except pa.ArrowInvalid:  # Older warehouses write text as bytes.
         texts: list[str | None] = []
         faults = {}
         for value in values.to_pylist():

@@ -90,7 +90,8 @@ def scan(path: Path) -> str:
 
 
 def _with_notes(number: int, staged: Staged) -> str:
-    return f"SELECT *, {number} AS block FROM {scan(staged.rows)} POSITIONAL JOIN {scan(staged.notes)}"
+    rows, notes = scan(staged.rows), scan(staged.notes_as_parquet)
+    return f"SELECT *, {number} AS block FROM {rows} POSITIONAL JOIN {notes}"
 
 
 def _candidates(number: int, staged: Staged) -> str:

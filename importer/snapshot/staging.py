@@ -4,18 +4,18 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from adindex.core.model.bundles import has_bundles
 from adindex.core.store.row_files import row_writer
 from adindex.importer.mapping.values.column import constant
-from adindex.importer.snapshot.block_reader import ORIGINS, ROWS_AT_ONCE, Batch, BlockReader
-from adindex.importer.sources.snapshot import ORIGIN
+from adindex.importer.snapshot.block_reader import ORIGINS, Batch, BlockReader
+from adindex.importer.sources.snapshot import ORIGIN, write_parquet
 
 NOTES = pa.schema(
     [("origin", ORIGINS), ("left_out", pa.bool_()), ("sort_key", pa.string()), ("unordered", pa.bool_())]
@@ -28,7 +28,7 @@ class Staged:
     rows: Path
     """Of `row_schema`. If no id repeats or is missing, this file is the result as it stands."""
     notes: Path
-    """Row for row: its origin, whether it fails `where`, and its sort key by `latest_by`."""
+    """An Arrow stream. Row for row: its origin, whether it fails `where`, and its sort key by `latest_by`."""
     order_type: str | None
     """What the sort keys cast to, or None without `latest_by`."""
     read: int = 0
@@ -40,6 +40,14 @@ class Staged:
     """Each id is above the one before, as in most exports, so none repeats or is missing."""
     cached: pa.Table | None = None
     """What `rows` holds, if that is little enough to keep in memory."""
+
+    @cached_property
+    def notes_as_parquet(self) -> Path:
+        """Made only if it is needed, which for most tables it is not."""
+        with pa.OSFile(str(self.notes)) as file, pa.ipc.open_stream(file) as batches:
+            path = write_parquet(batches, self.notes.with_suffix(".noted"))
+        self.notes.unlink()
+        return path
 
 
 class Kept(NamedTuple):
@@ -59,7 +67,7 @@ def stage(reader: BlockReader, folder: Path, is_only_block: bool) -> Staged:
         for batch in read_kept(reader):
             room -= batch.rows.nbytes
             if room > 0:
-                cached.append(_copied(batch.rows))
+                cached.append(batch.rows if reader.reads_with_arrow else _copied(batch.rows))
             else:
                 cached.clear()
             yield batch
@@ -70,7 +78,7 @@ def stage(reader: BlockReader, folder: Path, is_only_block: bool) -> Staged:
 
 
 def _copied(rows: pa.Table) -> pa.Table:
-    """A column that is mapped unchanged would keep its whole source batch in memory."""
+    """A column that is mapped unchanged would keep the whole of DuckDB's batch in memory."""
     columns = [
         pa.concat_arrays(each.chunks) if each.null_count < len(each) else constant(None, each.type, len(each))
         for each in rows.columns
@@ -88,9 +96,7 @@ def stage_kept(
     staged = Staged(folder / f"{table}-{block}.rows", folder / f"{table}-{block}.notes", order_type)
     with ExitStack() as stack:
         rows = stack.enter_context(row_writer(staged.rows, table))
-        notes = stack.enter_context(
-            pq.ParquetWriter(staged.notes, NOTES, write_statistics=False, write_batch_size=ROWS_AT_ONCE)
-        )
+        notes = stack.enter_context(pa.ipc.new_stream(str(staged.notes), NOTES))
         background = stack.enter_context(ThreadPoolExecutor(1))
         writing: list[Future[None]] = []
         last_id = pa.array([], pa.string())

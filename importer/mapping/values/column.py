@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,6 +15,8 @@ from adindex.core.model.rows import FEW_ROWS
 NO_TEXT = pa.scalar(None, pa.string())
 
 SHOWN_CHARACTERS = 60
+MANY_ROWS = 1 << 14
+"""From this number on, compiled code repays its loading."""
 
 Shortcut = Callable[[pa.Array], pa.Array]
 """Reads the common spellings in bulk, as the full reader would, and gives null for the others."""
@@ -67,6 +70,22 @@ def only_where(mask: pa.Array, texts: pa.Array) -> pa.Array:
 
 def matches(texts: pa.Array, pattern: str) -> pa.Array:
     return pc.match_substring_regex(texts, f"^(?:{pattern})$")
+
+
+def made_of(texts: pa.Array, allowed: bytes) -> pa.Array:
+    """Whether each text has only these bytes. A pattern would take five times as long."""
+    _, offset_buffer, content = texts.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int32, len(texts) + 1, 4 * texts.offset)
+    marked = bytes(memoryview(content or b"")[offsets[0] : offsets[-1]]).translate(_marks_of_others(allowed))
+    if 1 not in marked and not texts.null_count:
+        return constant(True, pa.bool_(), len(texts))
+    others_before = np.searchsorted(np.flatnonzero(np.frombuffer(marked, np.bool_)), offsets - offsets[0])
+    return pa.array(np.diff(others_before) == 0, mask=np.asarray(texts.is_null()))
+
+
+@lru_cache
+def _marks_of_others(allowed: bytes) -> bytes:
+    return bytes(byte not in allowed for byte in range(256))
 
 
 def only_matching(texts: pa.Array, pattern: str) -> pa.Array:

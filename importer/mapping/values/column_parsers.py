@@ -20,12 +20,19 @@ from adindex.core.model.targeting import (
     canonical_attributes,
     canonical_json,
     canonical_requires,
+    canonical_targeting,
     listed_values,
     read_json,
 )
 from adindex.core.times import read_zone
-from adindex.importer.mapping.values.column import NO_TEXT, Column, only_matching, only_where, read_column
-from adindex.importer.mapping.values.plain_targeting import read_targeting
+from adindex.importer.mapping.values.column import (
+    MANY_ROWS,
+    NO_TEXT,
+    Column,
+    only_matching,
+    only_where,
+    read_column,
+)
 from adindex.importer.mapping.values.scalars import (
     EXACT,
     NUMBER,
@@ -40,7 +47,7 @@ from adindex.importer.mapping.values.source_types import NUMBERS, TIMES, TypeFam
 from adindex.importer.mapping.values.zone_names import iana_name
 
 JSON_KINDS: dict[str, Callable[[str], str | None]] = {
-    "targeting": read_targeting,
+    "targeting": canonical_targeting,
     "requires": canonical_requires,
     "schedule": canonical_schedule,
     "attributes": canonical_attributes,
@@ -53,10 +60,11 @@ _LIST_START = re.compile(r"""\s*\[\s*(?:["'{]|\[\s*["'\d])""")
 _SHORT_NUMBER = r"[0-9]{1,12}(?:\.[0-9]*)?"
 
 
-def read_kind(kind: Kind, texts: pa.Array, family: TypeFamily) -> Column:
+def read_kind(kind: Kind, texts: pa.Array, family: TypeFamily, may_compile: bool = False) -> Column:
     """`family` is that of the values which the texts spell. Match types have `read_match_types`.
 
-    Flags and micros may come as booleans and integers, in place of their text.
+    Flags and micros may come as booleans and integers, in place of their text. With `may_compile`, the
+    first large column may wait some seconds for its reader, which a change must not.
     """
     text = pa.string()
     match kind:
@@ -89,6 +97,10 @@ def read_kind(kind: Kind, texts: pa.Array, family: TypeFamily) -> Column:
             return read_column(texts, partial(read_choice, choices=CAMPAIGN_KINDS), text)
         case "start" | "end":
             return read_column(texts, partial(_read_time, is_end=kind == "end"), text)
+        case "targeting" if may_compile and len(texts) >= MANY_ROWS and family in ("text", "json"):
+            from adindex.importer.mapping.values.plain_targeting import plain_rules
+
+            return read_column(texts, partial(_read_json, canonical_targeting, family), text, plain_rules)
         case _:
             return read_column(texts, partial(_read_json, JSON_KINDS[kind], family), text)
 

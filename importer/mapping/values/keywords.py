@@ -18,6 +18,7 @@ from adindex.importer.mapping.values.column import (
     constant,
     fault_where,
     first_fault,
+    made_of,
     matches,
     only_where,
     read_column,
@@ -36,7 +37,7 @@ _MINUS = re.compile(r'-(?=[^\W\d]|[\["“„+])')
 _LETTERS = "a-zA-Z0-9À-ÖØ-öø-ľα-ωа-яА-Яก-ฮぁ-ゖァ-ヺ一-鿕가-힣"
 _PLAIN = f"[{_LETTERS}][{_LETTERS} .,&'/ー-]*"
 _PLAIN_UP_TO = 32
-_ASCII_LETTERS_AND_SPACE = string.ascii_letters + string.digits + " "
+_ASCII_LETTERS_AND_SPACE = f"{string.ascii_letters}{string.digits} ".encode()
 _ASCII_WORDS = f"[a-zA-Z0-9]+(?:[ .&'/-][a-zA-Z0-9]+){{0,{MAX_KEYWORD_WORDS - 1}}}"
 _is_ascii_words = re.compile(_ASCII_WORDS).fullmatch
 
@@ -110,12 +111,14 @@ def _short(texts: pa.Array) -> pa.Array:
 
 
 def _plainly_fine(texts: pa.Array) -> pa.Array:
-    # Most are plain in a way that needs no pattern, which would take five times as long.
-    is_plain = pc.equal(pc.binary_length(pc.ascii_ltrim(texts, _ASCII_LETTERS_AND_SPACE)), 0)
+    # Most are plain in a way that needs no pattern.
+    is_plain = made_of(texts, _ASCII_LETTERS_AND_SPACE)
     starts_with_word = pc.greater_equal(texts, "0")
     is_plain = pc.and_(
         pc.and_(is_plain, starts_with_word), pc.less_equal(pc.binary_length(texts), _PLAIN_UP_TO)
     )
+    if not is_plain.false_count:
+        return texts
     others = texts.filter(is_other := pc.invert(is_plain))
     is_fine = pc.or_(_fits(others, _PLAIN, _PLAIN_UP_TO), _fits(others, _ASCII_WORDS, MAX_KEYWORD_CHARACTERS))
     return only_where(pc.replace_with_mask(is_plain, is_other, is_fine), texts)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from adindex.core.errors import InputError
-from adindex.importer.mapping.values.column import Column, first_fault, only_matching, read_column
+from adindex.importer.mapping.values.column import Column, first_fault, made_of, only_where, read_column
 from adindex.importer.mapping.values.column_parsers import read_text
 from adindex.importer.mapping.values.scalars import NUMBER, number_text
 from adindex.importer.mapping.values.source_types import NUMBERS, TIMES, TypeFamily
@@ -18,6 +18,7 @@ from adindex.importer.mapping.values.source_types import NUMBERS, TIMES, TypeFam
 _MAX_DEPTH = 32
 _SURE_DIGITS = 15
 _PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
+_NEEDING_NO_ESCAPE = bytes(range(ord(" "), 256)).translate(None, b'"\\')
 _encode = msgspec.json.Encoder(order="deterministic").encode
 
 
@@ -44,7 +45,7 @@ def _json(value: object) -> str:
 
 
 def _quoted(texts: pa.Array) -> pa.Array:
-    return pc.binary_join_element_wise('"', only_matching(texts, r'[^"\\\x00-\x1f]*'), '"', "")
+    return pc.binary_join_element_wise('"', only_where(made_of(texts, _NEEDING_NO_ESCAPE), texts), '"', "")
 
 
 def _write_typed(text: str, family: TypeFamily) -> str | None:

@@ -10,6 +10,7 @@ def compile() -> None:
     Example: adindex compile
     """
     from adindex.core.index.jit.cache import require_writable_cache
+    from adindex.importer.mapping.values import digits, plain_targeting
     from adindex.importer.sources.mysql import packets
     from adindex.serving.rerank import warmup as reranking
     from adindex.serving.search.warmup import warm_up
@@ -19,6 +20,8 @@ def compile() -> None:
     started, folder = time.monotonic(), require_writable_cache()
     warm_up()
     packets.warm_up()
+    digits.warm_up()
+    plain_targeting.warm_up()
     profile_merge.warm_up()
     issuer.warm_up()
     reranking.warm_up()
