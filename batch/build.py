@@ -33,6 +33,7 @@ from adindex.batch.state.snapshot_fence import wait_at_fence
 from adindex.batch.state.workspace import Latest, Workspace
 from adindex.core.deployment import Deployment
 from adindex.core.errors import AdindexError, DamagedError
+from adindex.core.priority import give_way
 from adindex.core.progress import Progress, no_progress
 from adindex.core.store.manifest import Cutoff, History, Manifest, SnapshotRecord
 from adindex.importer.snapshot.pipeline import Imported
@@ -109,7 +110,8 @@ def _attempt(
     won = pending.drop_ended_rows(latest, pending.catch_up(latest))
     if scores := _scores_of_click_model(work, latest):
         won = pending.replace_scores(scores, won)
-    with ThreadPoolExecutor(1) as beside_indexing:
+    # The indexing is one long chain of steps, and the review can use the moments when it leaves a core free.
+    with ThreadPoolExecutor(1, initializer=give_way) as beside_indexing:
         reviewing = beside_indexing.submit(review_build, work, latest, pending, imported)
         beside_indexing.submit(record)
         pending.update_index(won)

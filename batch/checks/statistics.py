@@ -45,6 +45,7 @@ _GROUP_LEVELS = {
     "campaign_state": "its campaign",
     "advertiser_state": "its advertiser",
 }
+_DEFAULT_BID, _OWN_BID, _ZERO_BID = 1, 2, 4
 _HELD = "ad_id IN (FROM held)"
 
 
@@ -67,12 +68,12 @@ _GROUP_OBSTACLES = {
     **_stopped(_GROUP_LEVELS),
     "its campaign or ad group has ended": "ended",
     "its campaign or ad group has not started": "unstarted",
-    "its ad group has no active keyword": "kind = 'search' AND NOT auto_match AND uses_default IS NULL",
-    "it has no bid above zero": """CASE
+    "its ad group has no active keyword": "kind = 'search' AND NOT auto_match AND coalesce(bids, 0) = 0",
+    "it has no bid above zero": f"""CASE
         WHEN kind = 'display' OR auto_match THEN coalesce(default_bid_micros, 0) <= 0
-        WHEN kind = 'any' THEN coalesce(greatest(best_bid, default_bid_micros), 0) <= 0
-        WHEN kind = 'search' THEN uses_default IS NOT NULL
-            AND coalesce(greatest(best_bid, if(uses_default, default_bid_micros, NULL)), 0) <= 0 END""",
+        WHEN kind = 'any' THEN coalesce(bids, 0) & {_OWN_BID} = 0 AND coalesce(default_bid_micros, 0) <= 0
+        WHEN kind = 'search' THEN bids <> 0 AND bids & {_OWN_BID} = 0
+            AND (bids & {_DEFAULT_BID} = 0 OR coalesce(default_bid_micros, 0) <= 0) END""",
 }
 _AD_OBSTACLES = {
     "its item is missing": "item_state IS NULL",
@@ -83,11 +84,14 @@ _AD_OBSTACLES = {
     "its quality is not above zero": "ad_id IN (SELECT id FROM scores WHERE active AND quality <= 0)",
 }
 _AD_IS_ON = f"{_all_on(_AD_LEVELS)} AND NOT {_HELD}"
-# All that a review needs of the largest table, in one pass. `uses_default` is null if no keyword is active.
-_KEYWORD_GROUPS = """
+# All that a review needs of the largest table, in one pass. `bids` has a bit for each kind that is active.
+_KEYWORD_GROUPS = f"""
     CREATE TABLE IF NOT EXISTS keyword_groups AS
-    SELECT ad_group_id, count(*) - count(rejected) AS usable, max(if(active, bid_micros, NULL)) AS best_bid,
-        bool_or(if(active, bid_micros IS NULL, NULL)) AS uses_default
+    SELECT ad_group_id, count(*) - count(rejected) AS usable, bit_or(CASE
+        WHEN NOT active THEN 0
+        WHEN bid_micros IS NULL THEN {_DEFAULT_BID}
+        WHEN bid_micros > 0 THEN {_OWN_BID}
+        ELSE {_ZERO_BID} END) AS bids
     FROM keywords GROUP BY ad_group_id
 """
 
@@ -97,6 +101,7 @@ class AdCounts(NamedTuple):
     showable: int
     """Nothing stands in their way."""
     obstacles: list[Obstacle]
+    orphans: int
 
 
 class Statistics:
@@ -144,6 +149,7 @@ class Statistics:
         self._connection.execute(_KEYWORD_GROUPS)
         kinds_of_ad = self._connection.execute(f"""
             SELECT count(*), count(*) FILTER ({_AD_IS_ON} AND group_is_on), min(ad_id),
+                count(*) FILTER (ad_state <> 'rejected' AND (group_bits IS NULL OR item_state IS NULL)),
                 {_as_bits(_AD_OBSTACLES)} + (coalesce(group_bits, 0) << {len(_AD_OBSTACLES)})
             FROM ad_paths LEFT JOIN (
                 SELECT ad_group_id, {_as_bits(_GROUP_OBSTACLES)} AS group_bits,
@@ -153,11 +159,11 @@ class Statistics:
         """).fetchall()
         obstacles = []
         for bit, reason in enumerate(_AD_OBSTACLES | _GROUP_OBSTACLES):
-            if stopped := {example: ads for ads, _, example, met in kinds_of_ad if met >> bit & 1}:
+            if stopped := {example: ads for ads, _, example, _, met in kinds_of_ad if met >> bit & 1}:
                 obstacles.append(Obstacle(reason, sum(stopped.values()), min(stopped)))
-        showable = sum(ads for ads, _, _, met in kinds_of_ad if not met)
-        servable = sum(kind[1] for kind in kinds_of_ad)
-        return AdCounts(servable, showable, sorted(obstacles, key=lambda obstacle: -obstacle.ads))
+        showable = sum(ads for ads, *_, met in kinds_of_ad if not met)
+        servable, orphans = (sum(kind[place] for kind in kinds_of_ad) for place in (1, 3))
+        return AdCounts(servable, showable, sorted(obstacles, key=lambda obstacle: -obstacle.ads), orphans)
 
     def orphans(self, table: str) -> int:
         """How many of a table's rows name a row that is not there."""

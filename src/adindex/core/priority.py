@@ -1,4 +1,4 @@
-"""Lets work that can wait give way to lookups on the same cores."""
+"""Lets work that can wait give way to lookups, or to more urgent work, on the same cores."""
 
 import os
 import sys
@@ -15,6 +15,13 @@ def lower_priority() -> None:
     """For good. On Linux it holds for this thread and those that it then starts, so call it early."""
     with suppress(OSError):
         os.nice(_NICENESS)
+
+
+def give_way() -> None:
+    """Gives this thread a third of another's share of a core. Only Linux tells threads apart."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.nice(_NICENESS // 2)
 
 
 @contextmanager

@@ -1,17 +1,10 @@
 """Gives a second core the work that need not wait."""
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 Result = TypeVar("Result")
-
-
-def in_thread(work: Callable[..., Result], *arguments: object) -> Future[Result]:
-    thread = ThreadPoolExecutor(1)
-    future = thread.submit(work, *arguments)
-    thread.shutdown(wait=False)
-    return future
 
 
 def one_ahead(items: Iterator[Result]) -> Iterator[Result]:

@@ -10,9 +10,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from adindex.core.config.tables import Mapping, TextRules
-from adindex.core.index import builder, files
+from adindex.core.index import builder
 from adindex.core.index.builder import build_index
-from adindex.core.index.files import map_files
+from adindex.core.index.files import Wear, map_files
 from adindex.core.index.index import Index
 from adindex.core.index.layout import STORED
 from adindex.core.index.slot_order import in_slot_order
@@ -22,6 +22,7 @@ from adindex.core.index.structures.symbols import all_symbols, find_all, intern,
 from adindex.core.index.write.pieces import split_texts
 from adindex.core.model.rows import row_schema
 from adindex.core.model.tables import MATCH_TYPES, TABLES
+from adindex.core.progress import no_progress
 from adindex.core.store import checksums
 from adindex.core.store.row_files import read_pieces
 from adindex.core.store.store import seal
@@ -84,7 +85,7 @@ def shop():
 def test_a_build_in_threads_stores_what_one_thread_writes_and_seals(tmp_path, monkeypatch, piece):
     monkeypatch.setattr(builder, "read_pieces", partial(read_pieces, size=piece))
     tables, alone = shop(), Index.empty(Mapping({}, TextRules(), None))
-    for table in filter(tables.__contains__, TABLES):
+    for table in filter(tables.__contains__, builder._IN_ORDER):
         for start in range(0, len(tables[table]), piece):
             alone.write(table, in_slot_order(alone.arrays, table, tables[table].slice(start, piece)))
     alone.seal()
@@ -93,20 +94,67 @@ def test_a_build_in_threads_stores_what_one_thread_writes_and_seals(tmp_path, mo
         assert stored.filled(name).tobytes() == alone.arrays.filled(name).tobytes(), name
 
 
-def test_sealing_changes_no_array_that_is_written_meanwhile():
-    index = Index.empty(Mapping({}, TextRules(), None))
-    for table, rows in shop().items():
-        index.write(table, rows)
-    early = [name for name in STORED if name.endswith(files._UNCHANGED_BY_SEALING)]
-    before = {name: (index.arrays[name], index.arrays.filled(name).tobytes()) for name in early}
-    index.seal()
-    for name, (array, content) in before.items():
-        assert index.arrays[name] is array and index.arrays.filled(name).tobytes() == content, name
+@pytest.mark.parametrize("left_out", ["", "criteria", "keywords"])
+def test_an_array_that_a_step_calls_finished_never_changes(tmp_path, monkeypatch, left_out):
+    monkeypatch.setattr(builder, "read_pieces", partial(read_pieces, size=40))
+    tables = shop() | as_tables(
+        advertisers=[{"id": "v", "timezone": "UTC", "deleted": False}],
+        items=[{"id": "i", "search_text": "blue sofa", "attributes": '{"size":["9"]}', "deleted": False}],
+        negative_lists=[{"id": "l", "campaign_id": "new", "negative_list_id": "l", "deleted": False}],
+        criteria=[{"id": "c", "ad_id": "new", "attribute": "age", "value": "7", "deleted": False}],
+        holds=[{"id": "h", "ad_id": "newer", "deleted": False}],
+        scores=[{"id": "newest", "quality": 2.0, "deleted": False}],
+        ad_groups=[
+            {"id": "1", "campaign_id": "c", "default_bid_micros": 5, "auto_match": True, "deleted": False}
+        ],
+        ads=[{"id": "1", "ad_group_id": "1", "item_id": "i", "deleted": False}],
+    )
+    bids = pa.array([number << 30 for number in range(300)])
+    tables["keywords"] = tables["keywords"].set_column(5, "bid_micros", bids)
+    assert tables.keys() == TABLES.keys()
+    parts = {table: [tmp_path / table] for table in builder._IN_ORDER if table != left_out}
+    for table, [path] in parts.items():
+        pq.write_table(tables[table], path)
+    index, finished = Index.empty(Mapping({}, TextRules(), None)), {}
+    for names in builder._build_in_steps(index, parts, Wear(0), no_progress):
+        for name in names:
+            finished.setdefault(name, index.arrays.filled(name).tobytes())
+    assert len(finished) == len(STORED) - 2
+    for name, content in finished.items():
+        assert index.arrays.filled(name).tobytes() == content, name
+
+
+def test_a_failed_sync_fails_the_build(tmp_path, monkeypatch):
+    def fail(path):
+        if path.name == "postings":
+            raise OSError("No space left on device")
+
+    monkeypatch.setattr(checksums, "sync", fail)
+    with pytest.raises(OSError, match="No space"):
+        built(tmp_path, **shop())
+
+
+def test_a_keyword_that_was_never_active_leaves_no_trace():
+    rows = keywords(4)
+    paused = as_tables(
+        keywords=[
+            {
+                "id": "p",
+                "active": False,
+                "ad_group_id": "g",
+                "text": "sofa",
+                "match_type": "exact",
+                "payload": "{}",
+            }
+        ]
+    )["keywords"]
+    mixed, active = written(pa.concat_tables([paused, rows])), written(rows.filter(rows["active"]))
+    assert mixed.used == active.used
+    assert not any(mixed.keywords[0].tolist()) and not mixed.keyword_payloads[0]
 
 
 def test_checksums_from_memory_are_those_of_the_files(tmp_path, monkeypatch):
     monkeypatch.setattr(checksums, "_PIECE_BYTES", 1_000)
-    monkeypatch.setattr(checksums, "_SEALED_FROM_BYTES", 100)
     paths = built(tmp_path, **shop()).values()
     assert {isinstance(path, checksums.SealedPath) for path in paths} == {True, False}
     assert seal(paths) == {path: checksums.describe(path) for path in paths}

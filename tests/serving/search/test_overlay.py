@@ -44,7 +44,7 @@ def mapped(mapper, changes):
 
 
 def stored_and_mapped_again(index, folder):
-    arrays, _ = map_files(write_files(index.arrays, Wear(0), folder, {}, index.seal))
+    arrays, _ = map_files(write_files(index.arrays, Wear(0), folder, {}, index.seal_in_steps()))
     return Searcher(Index(index.mapping, arrays))
 
 

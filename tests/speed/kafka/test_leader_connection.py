@@ -3,6 +3,7 @@
 import socket
 import struct
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from types import SimpleNamespace
 
@@ -10,7 +11,6 @@ import pytest
 from kafka.errors import InvalidProducerEpochError
 
 from adindex.core.errors import UnavailableError
-from adindex.core.threads import in_thread
 from adindex.speed.ingest.envelope import Envelope, decode_envelope
 from adindex.speed.kafka import leader_connection
 from adindex.speed.kafka.cluster import Partition
@@ -123,9 +123,10 @@ def test_a_message_may_take_longer_than_the_timeout_for_as_long_as_it_moves(monk
             reply = number + struct.pack(">ihsiihq", 1, 1, b"t", 1, 0, 0, offset)
             connection.sendall(len(reply).to_bytes(4) + reply)
 
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor(1) as thread:
+        listener.settimeout(30)
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 18)
-        answered = in_thread(answer_slowly, listener)
+        answered = thread.submit(answer_slowly, listener)
         cluster = SimpleNamespace(
             kafka_python_options={"client_id": "c"}, leader_of=lambda _: listener.getsockname()
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import groupby
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,11 +12,17 @@ import pyarrow.compute as pc
 from adindex.core.config.tables import Mapping
 from adindex.core.index.files import Wear, map_files, write_files
 from adindex.core.index.index import Index
-from adindex.core.index.layout import Ints
+from adindex.core.index.layout import SYMBOL_TABLES, Ints
 from adindex.core.index.shard_filter import scores_of_known_ads, share_of_changes
 from adindex.core.index.slot_order import in_slot_order
 from adindex.core.index.write.arrow_columns import chosen_rows
-from adindex.core.index.write.keywords import match_types_of, matches_of
+from adindex.core.index.write.keywords import (
+    StoredKeywords,
+    match_types_of,
+    matches_of,
+    put_keywords,
+    store_keywords,
+)
 from adindex.core.model.bundles import without_bundles
 from adindex.core.model.tables import TABLES
 from adindex.core.progress import Progress, no_progress
@@ -25,8 +31,11 @@ from adindex.core.store.row_files import Rows, read_pieces
 from adindex.core.store.table_rows import TableRows
 from adindex.core.threads import one_ahead
 
-# These share only the text reader with the trie. The others have targeting or guards, which add keys to it.
-_WRITTEN_BESIDE_TRIE = ("items", "ads", "keywords")
+# These share only the text reader with the trie. Targeting and negatives add keys to it.
+_WRITTEN_BESIDE_TRIE = ("items", "ads", "holds", "scores", "keywords")
+# Ads get their slots before any guard names them. Keywords are last, so the disk takes the ads meanwhile.
+_LATE_TABLES = ("items", "ads", "criteria", "holds", "scores", "keywords")
+_IN_ORDER = (*(table for table in TABLES if table not in _LATE_TABLES), *_LATE_TABLES)
 
 
 class _Piece(NamedTuple):
@@ -39,18 +48,38 @@ class _Piece(NamedTuple):
 def build_index(
     mapping: Mapping, shard: int, rows: Rows, folder: Path, progress: Progress = no_progress
 ) -> dict[str, Path]:
-    index, built_rows = Index.empty(mapping), 0
-    tables = [table for table in TABLES if table in rows]
-    for table, usable, count, matches in _pieces(index, {t: parts_read_by(rows[t], shard) for t in tables}):
-        progress("index", tables.index(table), len(tables) + 1)
-        if table == "scores" and mapping.shards > 1:
-            usable = scores_of_known_ads(index, usable)
-            count = len(usable)
-        index.write(table, in_slot_order(index.arrays, table, usable), matches)
-        built_rows += count
-    paths = write_files(index.arrays, Wear(built_rows), folder, {}, index.seal)
-    progress("index", len(tables) + 1, len(tables) + 1)
+    index, wear = Index.empty(mapping), Wear(0)
+    parts = {table: parts_read_by(rows[table], shard) for table in _IN_ORDER if table in rows}
+    paths = write_files(index.arrays, wear, folder, {}, _build_in_steps(index, parts, wear, progress))
+    progress("index", len(parts) + 1, len(parts) + 1)
     return paths
+
+
+def _build_in_steps(index: Index, parts: Rows, wear: Wear, progress: Progress) -> Iterator[list[str]]:
+    """Each step names arrays that are finished. The disk is slow, so it gets them as early as it can."""
+    unfinished: list[tuple[StoredKeywords, Future[Ints]]] = []
+
+    def finish_keywords() -> None:
+        for stored, matches in unfinished:
+            put_keywords(index.arrays, stored, matches.result())
+        unfinished.clear()
+
+    with ThreadPoolExecutor(1) as trie:
+        for table, usable, count, matches in _pieces(index, parts, trie):
+            progress("index", list(parts).index(table), len(parts) + 1)
+            if table == "scores" and index.mapping.shards > 1:
+                usable = scores_of_known_ads(index, usable)
+                count = len(usable)
+            if matches:
+                yield index.seal_ads()
+                finish_keywords()
+                unfinished.append((store_keywords(index.arrays, usable), matches))
+            else:
+                index.write(table, in_slot_order(index.arrays, table, usable))
+            wear.built_rows += count
+        yield index.seal_symbols([name for name in SYMBOL_TABLES if name != "words"])
+        finish_keywords()
+    yield from index.seal_in_steps()
 
 
 def merge_index(
@@ -75,37 +104,37 @@ def merge_index(
     progress("index", 0, 1)
     for table, changed in share.items():
         index.write(table, changed)
-    paths = previous | write_files(arrays, wear, folder, previous, index.seal)
+    paths = previous | write_files(arrays, wear, folder, previous, index.seal_in_steps())
     progress("index", 1, 1)
     return paths
 
 
-def _pieces(index: Index, rows: Rows) -> Iterator[_Piece]:
+def _pieces(index: Index, rows: Rows, trie: ThreadPoolExecutor) -> Iterator[_Piece]:
     """One thread reads the next piece while the last is written, and another puts keywords in the trie."""
 
     def match(keywords: pa.Table) -> Ints:
         return matches_of(index.arrays, index.reader, keywords, match_types_of(keywords))
 
-    with ThreadPoolExecutor(1) as trie:
-        # Nothing is read ahead from one of these groups of tables into the next.
-        for _, tables in groupby(rows, _WRITTEN_BESIDE_TRIE.__contains__):
-            yield from one_ahead(
-                _Piece(table, usable, count, trie.submit(match, usable) if table == "keywords" else None)
-                for table in tables
-                for usable, count in _read_table(table, rows[table])
-            )
+    def read(table: str) -> Iterator[_Piece]:
+        for usable, count in _read_table(table, rows[table]):
+            yield _Piece(table, usable, count, trie.submit(match, usable) if table == "keywords" else None)
+
+    # Nothing is read ahead from one of these groups of tables into the next.
+    for _, tables in groupby(rows, _WRITTEN_BESIDE_TRIE.__contains__):
+        pieces = {table: read(table) for table in tables}
+        if "keywords" in pieces:  # The trie takes longest, so its first piece is begun at once.
+            pieces["keywords"] = chain(list(islice(pieces["keywords"], 1)), pieces["keywords"])
+        yield from one_ahead(chain.from_iterable(pieces.values()))
 
 
 def _read_table(table: str, paths: list[Path]) -> Iterator[tuple[pa.Table, int]]:
     """Pieces of the rows that the index needs, each with the number of rows that were read for it."""
-    # Tombstones, rejected rows and paused keywords are as good as absent, except the guards that stop
-    # their owners. Those may share an id, so they have to be written together.
+    # Tombstones and rejected rows are as good as absent, except the guards that stop their owners.
+    # Those may share an id, so they have to be written together.
     stopping = []
     for path in paths:
         for rows in read_pieces(path, use_threads=False):
             count, unusable = len(rows), pc.or_(pc.is_valid(rows["rejected"]), rows["deleted"])
-            if table == "keywords":
-                unusable = pc.or_(unusable, pc.invert(rows["active"]))
             if pc.any(unusable).as_py():
                 if pc.any(stops := pc.and_(unusable, rows["active"])).as_py():
                     stopping.append(rows.filter(stops))

@@ -1,8 +1,9 @@
 """The index on disk: a file for each array, and a header that counts what each holds."""
 
 import mmap
-from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -13,14 +14,12 @@ from adindex.core.errors import DamagedError
 from adindex.core.index.arrays import Arrays
 from adindex.core.index.layout import STORED, Records
 from adindex.core.migrations import FORMAT, check_format
-from adindex.core.store.checksums import write_with_hole
+from adindex.core.store.checksums import sealing_writer
 
 _HEADER = "header"
-_WRITERS = 4
+_WRITERS = 2
 # These are replaced whole, and their length is their meaning.
 _EXACT_SIZE = ("table", "ads_by_id", "posting_starts", "postings")
-# These are written while the index is being sealed.
-_UNCHANGED_BY_SEALING = (".text", ".ends", "keywords", "entries", "programs", "guards")
 
 
 class Wear(msgspec.Struct):
@@ -54,7 +53,7 @@ def touch_pages(arrays: Arrays) -> None:
 
 
 def write_files(
-    arrays: Arrays, wear: Wear, folder: Path, previous: Mapping[str, Path], seal: Callable[[], None]
+    arrays: Arrays, wear: Wear, folder: Path, previous: Mapping[str, Path], sealing: Iterator[list[str]]
 ) -> dict[str, Path]:
     """Seals the index, and writes the arrays that differ from the previous files, if there are any."""
     previously_used = _read_header(previous).used if previous else {}
@@ -71,12 +70,12 @@ def write_files(
     def largest_first(names: Iterable[str]) -> list[str]:
         return sorted(names, key=lambda name: -arrays.filled(name).nbytes)
 
-    with ThreadPoolExecutor(_WRITERS) as threads:
-        early = largest_first(name for name in STORED if name.endswith(_UNCHANGED_BY_SEALING))
-        writing = {name: threads.submit(write, name) for name in early}
-        seal()
+    writing: dict[str, Future[Path | None]] = {}
+    with sealing_writer() as write_with_hole, ThreadPoolExecutor(_WRITERS) as threads:
+        for finished in chain(sealing, [STORED]):
+            for name in largest_first(set(finished) - writing.keys()):
+                writing[name] = threads.submit(write, name)
         release_freed_memory()  # The system can then use it to cache the files.
-        writing |= {name: threads.submit(write, name) for name in largest_first(STORED.keys() - early)}
     paths = {name: path for name in STORED if (path := writing[name].result())}
     paths[_HEADER] = folder / _HEADER
     paths[_HEADER].write_bytes(

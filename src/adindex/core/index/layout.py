@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
 Bytes = NDArray[np.uint8]
 Records = NDArray[Any]
 Record = Any

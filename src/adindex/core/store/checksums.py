@@ -3,17 +3,17 @@
 import errno
 import hashlib
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path, PosixPath
 
 from adindex.core.store.local import sync
 from adindex.core.store.manifest import StoredFile
-from adindex.core.threads import in_thread
 
 HOW_TO_REPAIR = "Run `adindex build` to repair the store."
 _PIECE_BYTES = 1 << 18
-# Smaller files cost less if they are all written first, and then synced together.
-_SEALED_FROM_BYTES = 1 << 20
+_SYNCS_AT_ONCE = 32  # The file system commits those that wait together.
 
 
 def manifest_name(version: int) -> str:
@@ -35,20 +35,30 @@ class SealedPath(PosixPath):
     file: StoredFile | None = None
 
 
-def write_with_hole(path: Path, content: memoryview, hole: int) -> Path:
-    """A large file is sealed at once, and is checksummed from memory while the disk takes it."""
-    with path.open("wb") as file:
-        file.write(content)
-        file.truncate(len(content) + hole)
-    if len(content) < _SEALED_FROM_BYTES:
-        return path
-    synced, digest = in_thread(sync, path), hashlib.sha256(content)
-    for start in range(0, hole, _PIECE_BYTES):
-        digest.update(bytes(min(hole - start, _PIECE_BYTES)))
-    synced.result()
-    sealed = SealedPath(path)
-    sealed.file = StoredFile(digest.hexdigest(), len(content) + hole)
-    return sealed
+@contextmanager
+def sealing_writer() -> Iterator[Callable[[Path, memoryview, int], Path]]:
+    """Writes a path's content and a hole after it. The files are sealed once this context has ended.
+
+    Each is checksummed from memory while the disk takes it.
+    """
+    syncing: list[Future[None]] = []
+
+    def write(path: Path, content: memoryview, hole: int) -> Path:
+        with path.open("wb") as file:
+            file.write(content)
+            file.truncate(len(content) + hole)
+        syncing.append(threads.submit(sync, path))
+        digest = hashlib.sha256(content)
+        for start in range(0, hole, _PIECE_BYTES):
+            digest.update(bytes(min(hole - start, _PIECE_BYTES)))
+        sealed = SealedPath(path)
+        sealed.file = StoredFile(digest.hexdigest(), len(content) + hole)
+        return sealed
+
+    with ThreadPoolExecutor(_SYNCS_AT_ONCE) as threads:
+        yield write
+    for each in syncing:
+        each.result()
 
 
 def describe(path: Path) -> StoredFile:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from adindex.core.errors import InputError
 from adindex.core.index.arrays import Arrays, Symbols
 from adindex.core.index.jit import compiled, inner, prefetch
-from adindex.core.index.layout import RECORDS_OF, Bytes, Ints, Records
+from adindex.core.index.layout import RECORDS_OF, Bytes, Flags, Ints, Records
 from adindex.core.index.packing import LOW_HALF
 from adindex.core.index.structures.int_table import (
     DENSE,
@@ -30,28 +30,30 @@ _LOOK_AHEAD = 6
 _SELDOM_SEARCHED = ("ad_group_ids", "ad_ids", "keyword_ids", "guard_ids", "program_texts")
 
 
-def intern(arrays: Arrays, name: str, strings: Strings) -> Ints:
-    """Each string's symbol, made if it is new. A null is 0."""
+def intern(arrays: Arrays, name: str, strings: Strings, only: Flags | None = None) -> Ints:
+    """Each string's symbol, made if it is new. A null is 0, and so is a string that `only` leaves out."""
     if not isinstance(strings, Sequence) and strings.null_count == len(strings):
         return np.zeros(len(strings), np.int64)
-    fit_symbols(arrays, name, len(strings))
-    found = _add(arrays, name, strings, arrays[f"{name}.table"])
+    fit_symbols(arrays, name, _count_of(strings, only))
+    found = _add(arrays, name, strings, only, arrays[f"{name}.table"])
     if name in RECORDS_OF:
         arrays.extend_to(RECORDS_OF[name], count_symbols(arrays, name))
     return found
 
 
-def intern_references(arrays: Arrays, name: str, strings: pa.ChunkedArray) -> Ints:
+def intern_references(arrays: Arrays, name: str, strings: pa.ChunkedArray, only: Flags) -> Ints:
     """The same for strings that are mostly known, for which the hash table need not make room."""
     if len(strings) < count_symbols(arrays, name) // 8 or strings.null_count == len(strings):
-        return intern(arrays, name, strings)
-    found = find_all(arrays, name, strings)
-    if (unknown := found == 0).any():
-        found[unknown] = intern(arrays, name, strings.filter(unknown))
+        return intern(arrays, name, strings, only)
+    found = find_all(arrays, name, strings, only)
+    if (unknown := (found == 0) & only).any():
+        found |= intern(arrays, name, strings, unknown)
     return found
 
 
-def store_texts(arrays: Arrays, strings: pa.ChunkedArray, present: Records) -> Ints:
+def store_texts(
+    arrays: Arrays, strings: pa.ChunkedArray, present: Records, only: Flags | None = None
+) -> Ints:
     """Like `intern`, but of the texts that are stored it finds only those whose symbols are `present`.
 
     No lookup searches for a text, so this spares the index their hash table.
@@ -59,34 +61,38 @@ def store_texts(arrays: Arrays, strings: pa.ChunkedArray, present: Records) -> I
     if strings.null_count == len(strings):
         return np.zeros(len(strings), np.int64)
     present = present[present != 0].astype(np.int64)
-    table = np.zeros(2 * (len(strings) + len(present)), np.int32)
+    table = np.zeros(2 * (_count_of(strings, only) + len(present)) + 1, np.int32)
     _rehash(arrays.texts._replace(table=table), present, True)
-    return _add(arrays, "texts", strings, table)
+    return _add(arrays, "texts", strings, only, table)
 
 
-def _add(arrays: Arrays, name: str, strings: Strings, table: Records) -> Ints:
+def _count_of(strings: Strings, only: Flags | None) -> int:
+    return len(strings) if only is None else int(np.count_nonzero(only))
+
+
+def _add(arrays: Arrays, name: str, strings: Strings, only: Flags | None, table: Records) -> Ints:
     chunks = chunks_of(strings)
     size = sum(int(offsets[-1] - offsets[0]) for _, offsets in chunks)
     if arrays.used[f"{name}.text"] + size > LOW_HALF:
         raise InputError(f"The index's {name} would pass 4 GB. Shorten the payloads, or raise `shards`.")
     arrays.reserve(f"{name}.text", size)
-    arrays.reserve(f"{name}.ends", len(strings))
+    arrays.reserve(f"{name}.ends", _count_of(strings, only))
     symbols = Symbols(arrays[f"{name}.text"], arrays[f"{name}.ends"], table)
-    found = np.empty(len(strings), np.int64)
+    found = np.ones(len(strings), np.int64) if only is None else only.astype(np.int64)
     used = _look_up_chunks(symbols, count_symbols(arrays, name), chunks, found)
     arrays.used[f"{name}.ends"], arrays.used[f"{name}.text"] = used, int(symbols.ends[used - 1])
     return found
 
 
-def find_all(arrays: Arrays, name: str, strings: Strings) -> Ints:
+def find_all(arrays: Arrays, name: str, strings: Strings, only: Flags | None = None) -> Ints:
     """Each string's symbol, or 0."""
-    found = np.empty(len(strings), np.int64)
+    found = np.ones(len(strings), np.int64) if only is None else only.astype(np.int64)
     _look_up_chunks(getattr(arrays, name), 0, chunks_of(strings), found)
     return found
 
 
 def _look_up_chunks(symbols: Symbols, count: int, chunks: list[_Chunk], found: Ints) -> int:
-    """Adds the strings that are new, unless `count` is 0. Gives the new count."""
+    """Skips the strings whose `found` is 0. Adds the new ones, unless `count` is 0. Gives the new count."""
     tags = np.zeros(len(symbols.table) if len(found) > len(symbols.table) // 16 else 0, np.uint8)
     for text, offsets in chunks:
         own, found = found[: len(offsets) - 1], found[len(offsets) - 1 :]
@@ -282,8 +288,9 @@ def _look_up(symbols: Symbols, count: int, text: Bytes, offsets: Ints, found: In
     """
     size, last = len(symbols.table), len(found) - 1
     for row in range(len(found)):
-        hashed = hash_of(text, offsets[row], offsets[row + 1])
-        found[row] = bucket_of(hashed, size) << 8 | (hashed ^ hashed >> 40) & 254 | 1
+        if found[row]:
+            hashed = hash_of(text, offsets[row], offsets[row + 1])
+            found[row] = bucket_of(hashed, size) << 8 | (hashed ^ hashed >> 40) & 254 | 1
     for row in range(len(found)):
         # A probe waits for memory three times, so each of those loads is begun some rows ahead.
         coming = found[min(row + 3 * _LOOK_AHEAD, last)] >> 8
@@ -292,7 +299,7 @@ def _look_up(symbols: Symbols, count: int, text: Bytes, offsets: Ints, found: In
         prefetch(symbols.ends, symbols.table[found[min(row + 2 * _LOOK_AHEAD, last)] >> 8])
         prefetch_text(symbols, symbols.table[found[min(row + _LOOK_AHEAD, last)] >> 8])
         start, end, bucket, tag = offsets[row], offsets[row + 1], found[row] >> 8, found[row] & 255
-        if start == end:
+        if start == end or not tag:
             found[row] = 0
             continue
         while symbols.table[bucket]:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from adindex.core.index.arrays import Arrays
 from adindex.core.index.jit import compiled, inner, trailing_zeros
-from adindex.core.index.layout import Ints
+from adindex.core.index.layout import Flags, Ints
 from adindex.core.index.packing import BROAD, LABEL_BITS, OPTIONAL_LABEL, RUN, RUN_LABEL, TERM
 from adindex.core.index.structures.int_table import add_code, fit_codes, likely_key, prefetch_key
 from adindex.core.index.structures.pair_filter import add_pair, fit_pairs
@@ -36,22 +36,24 @@ _ROWS_IN_STEP = 64
 
 def intern_keywords(arrays: Arrays, reader: TextReader, texts: pa.ChunkedArray, match_types: Ints) -> Ints:
     """Each keyword's key. A match type is the number of its trie's root; with 0 the key is 0."""
-    keys = np.zeros(len(texts), np.int64)
-    opaque = match_types == TERM
+    opaque, opaque_keys = match_types == TERM, None
     if opaque.any():
         tokens = (intern(arrays, "words", texts.filter(opaque)) << 3).astype(np.uint32)
-        keys[opaque] = _add_paths(arrays, tokens, np.arange(len(tokens) + 1), match_types[opaque])
-    worded: NDArray[np.bool_] = (match_types != 0) & ~opaque
-    if worded.any():
-        texts = texts if worded.all() else texts.filter(worded)
-        tokens, offsets = _read_tokens(arrays, reader, texts)
-        keys[worded] = _add_paths(arrays, tokens, offsets, match_types[worded])
+        opaque_keys = _add_paths(arrays, tokens, np.arange(len(tokens) + 1), match_types[opaque])
+    if (worded := (match_types != 0) & ~opaque).any():
+        keys = _add_paths(arrays, *_read_tokens(arrays, reader, texts, worded), match_types)
+    else:
+        keys = np.zeros(len(texts), np.int64)
+    if opaque_keys is not None:
+        keys[opaque] = opaque_keys
     return keys
 
 
-def _read_tokens(arrays: Arrays, reader: TextReader, texts: pa.ChunkedArray) -> tuple[Tokens, Ints]:
+def _read_tokens(
+    arrays: Arrays, reader: TextReader, texts: pa.ChunkedArray, only: Flags
+) -> tuple[Tokens, Ints]:
     """All the texts' tokens, and where each text's begin. Python sees each distinct piece only once."""
-    pieces, chosen, offsets = split_texts(texts)
+    pieces, chosen, offsets = split_texts(texts, only)
     tokens, starts, sizes = _read_pieces(arrays, reader, pieces)
     if (sizes == 1).all():
         return tokens[starts][chosen], offsets

@@ -1,5 +1,7 @@
 """Writes keywords' records, which are the most numerous, with few passes over them."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow as pa
 
@@ -10,10 +12,19 @@ from adindex.core.index.packing import NO_BID
 from adindex.core.index.structures.int_table import intern_codes
 from adindex.core.index.structures.keyword_fields import LARGEST_PLAIN_BID, MATCH_TYPE_BITS, keyword_bid
 from adindex.core.index.structures.sorted_lists import Members, edit_lists
+from adindex.core.index.structures.symbols import find_all, intern, intern_references, store_texts
 from adindex.core.index.write.arrow_columns import flags_of, integers_of, numbers_among
 from adindex.core.index.write.keyword_trie import intern_keywords
 from adindex.core.model.tables import MATCH_TYPES
 from adindex.core.text.reader import TextReader
+
+
+class StoredKeywords(NamedTuple):
+    slots: Ints
+    """Nothing refers to a keyword, so one that has never been active has none, and is 0."""
+    bids: Ints
+    groups: Ints
+    texts: Ints
 
 
 def match_types_of(rows: pa.Table) -> Ints:
@@ -28,7 +39,23 @@ def matches_of(arrays: Arrays, reader: TextReader, rows: pa.Table, match_types: 
     return matches
 
 
-def pack_bids(arrays: Arrays, column: pa.ChunkedArray) -> Ints:
+def store_keywords(arrays: Arrays, rows: pa.Table) -> StoredKeywords:
+    """Stores their ids, texts and payloads. Another thread may run `matches_of` meanwhile."""
+    active = flags_of(rows)
+    may_be_known = arrays.used["keywords"] > 1 and not active.all()
+    slots = intern(arrays, "keyword_ids", rows["id"], active)
+    if may_be_known:
+        slots |= find_all(arrays, "keyword_ids", rows["id"], ~active)
+    texts = store_texts(arrays, rows["text"], arrays.keywords["text"][slots], slots != 0)
+    if arrays.used["keyword_payloads"] or rows["payload"].null_count < len(rows):
+        arrays.extend_to("keyword_payloads", arrays.used["keywords"])
+        present = arrays.keyword_payloads[slots]
+        arrays.keyword_payloads[slots] = store_texts(arrays, rows["payload"], present, slots != 0)
+    groups = intern_references(arrays, "ad_group_ids", rows["ad_group_id"], active)
+    return StoredKeywords(slots, _pack_bids(arrays, rows["bid_micros"]), groups, texts)
+
+
+def _pack_bids(arrays: Arrays, column: pa.ChunkedArray) -> Ints:
     bids: Ints = np.maximum(integers_of(column, 0), 0)
     if len(large := np.flatnonzero(bids > LARGEST_PLAIN_BID)):
         bids[large] = NO_BID - intern_codes(arrays, "large_bid", bids[large])
@@ -37,8 +64,9 @@ def pack_bids(arrays: Arrays, column: pa.ChunkedArray) -> Ints:
     return bids
 
 
-def put_keywords(arrays: Arrays, slots: Ints, bids: Ints, groups: Ints, matches: Ints, texts: Ints) -> Ints:
+def put_keywords(arrays: Arrays, stored: StoredKeywords, matches: Ints) -> Ints:
     """Uses up the columns that it is given. Gives the slots whose postings may no longer be enough."""
+    slots, bids, groups, texts = stored
     left = np.empty((2, len(slots)), np.int64)
     raised, leaving, arriving = _put_all(arrays, slots, bids, groups, matches, texts, *left)
     if leaving or arriving:
@@ -62,6 +90,8 @@ def _put_all(
     raised = leaving = arriving = 0
     for row in range(len(slots)):
         slot, group, key = slots[row], groups[row], matches[row] >> MATCH_TYPE_BITS
+        if not slot:
+            continue
         keyword, old_bid = arrays.keywords[slot], keyword_bid(arrays, slot)
         old_group, old_key = keyword["group"], keyword["match"] >> MATCH_TYPE_BITS
         keyword["bid"], keyword["group"] = bids[row], group

@@ -6,20 +6,26 @@ from numpy.typing import NDArray
 
 from adindex.core.index.arrays import Symbols
 from adindex.core.index.jit import compiled
-from adindex.core.index.layout import Bytes, Ints
+from adindex.core.index.layout import Bytes, Flags, Ints
 from adindex.core.index.structures.int_table import bucket_of
 from adindex.core.index.structures.symbols import add_symbol, chunks_of, hash_with, probe, with_table
 
 _SPACE, _TAB, _RETURN = b" \t\r"
 
 
-def split_texts(texts: pa.ChunkedArray) -> tuple[list[str], NDArray[np.int32], Ints]:
-    """The distinct pieces, the places among them of all the texts' pieces, and where each text's begin."""
+def split_texts(
+    texts: pa.ChunkedArray, only: Flags | None = None
+) -> tuple[list[str], NDArray[np.int32], Ints]:
+    """The distinct pieces, the places among them of all the texts' pieces, and where each text's begin.
+
+    A text that `only` leaves out has no pieces.
+    """
     chunks = chunks_of(texts)
     size = sum(int(offsets[-1] - offsets[0]) for _, offsets in chunks)
     most = (size + len(texts)) // 2
     known = Symbols(np.empty(size, np.uint8), np.empty(most + 1, np.uint32), np.zeros(0, np.int32))
     chosen, starts = np.empty(most, np.int32), np.zeros(len(texts) + 1, np.int64)
+    starts[1:] = True if only is None else only
     known.ends[0], count, row = 0, 1, 0
     for text, offsets in chunks:
         while len(offsets) > 1:
@@ -39,10 +45,13 @@ def split_texts(texts: pa.ChunkedArray) -> tuple[list[str], NDArray[np.int32], I
 def _split(
     known: Symbols, count: int, text: Bytes, offsets: Ints, chosen: NDArray[np.int32], starts: Ints
 ) -> tuple[int, int]:
-    """Stops when the hash table needs more room. Gives the number of texts that it did, and the new count."""
+    """Stops when the hash table needs more room. Gives the number of texts that it did, and the new count.
+
+    It skips the texts whose ends in `starts` are 0.
+    """
     row, size = 0, starts[0]
     while row + 1 < len(offsets) and len(known.table) >= 4 * count + offsets[row + 1] - offsets[row]:
-        at, end = offsets[row], offsets[row + 1]
+        at, end = offsets[row], offsets[row + (starts[row + 1] != 0)]
         while at < end:
             start, hashed = at, 0
             while at < end and text[at] != _SPACE and not _TAB <= text[at] <= _RETURN:

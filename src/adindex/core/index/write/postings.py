@@ -37,17 +37,20 @@ class Postings(NamedTuple):
     """Or minus a campaign's slot, which stands for all of that campaign's groups. Or an item."""
 
 
-def post_everything(arrays: Arrays) -> None:
-    """Makes the stored posting lists anew, with bounds as tight as they can be."""
+def all_postings(arrays: Arrays) -> tuple[Postings, ...]:
+    """Posts everything anew, with bounds as tight as they can be."""
     reset_bounds(arrays)
     groups = raise_bounds(arrays, np.arange(1, arrays.used["ad_groups"]))
     write_prechecks(arrays, np.arange(1, arrays.used["ad_groups"]))
     reset_item_bounds(arrays)
-    parts = (
+    return (
         post_keywords(arrays, np.arange(1, arrays.used["keywords"])),
         post_displays(arrays, groups),
         post_items(arrays, np.arange(1, arrays.used["items"])),
     )
+
+
+def store_postings(arrays: Arrays, parts: tuple[Postings, ...]) -> None:
     starts = np.zeros(arrays.used["key_codes"] + 1, np.int32)
     for part in parts:
         np.add.at(starts, part.keys, np.int32(1))

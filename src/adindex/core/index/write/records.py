@@ -1,7 +1,6 @@
 """Writes mapped rows into the records and lists. Builds, merges and overlays all come through here."""
 
 from collections.abc import Callable
-from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -14,13 +13,16 @@ from adindex.core.index.packing import FACT_BITS, LOW_HALF, NEVER, NOT_A_NUMBER
 from adindex.core.index.structures.keyword_fields import MATCH_TYPE_MASK
 from adindex.core.index.structures.sort import places_in
 from adindex.core.index.structures.sorted_lists import Members, edit_lists, move_members
-from adindex.core.index.structures.symbols import find_all, intern, intern_references, store_texts
+from adindex.core.index.structures.symbols import intern, intern_references, store_texts
 from adindex.core.index.write import programs
 from adindex.core.index.write.arrow_columns import flags_of, integers_of, moments_of, numbers_among
 from adindex.core.index.write.guards import write_guards
-from adindex.core.index.write.keywords import match_types_of, matches_of, pack_bids, put_keywords
+from adindex.core.index.write.keywords import match_types_of, matches_of, put_keywords, store_keywords
 from adindex.core.model.tables import CAMPAIGN_KINDS, TABLES
 from adindex.core.text.reader import TextReader
+
+# These stay in the processor's cache from one field to the next.
+_RECORDS_AT_ONCE = 2_048
 
 
 @dataclass
@@ -41,11 +43,9 @@ class Touched:
 class RecordWriter:
     """Takes rows of `row_schema`. An id must not come twice in one call, unless it is a rejected guard's."""
 
-    def __init__(self, arrays: Arrays, reader: TextReader, matches: Future[Ints] | None = None) -> None:
-        """`matches` is `matches_of` the keywords that it will be given, if another thread works those out."""
+    def __init__(self, arrays: Arrays, reader: TextReader) -> None:
         self._arrays = arrays
         self._reader = reader
-        self._matches = matches
         self.touched = Touched()
 
     def write(self, table: str, rows: pa.Table) -> None:
@@ -114,7 +114,7 @@ class RecordWriter:
             "ads",
             slots,
             active=active,
-            group=intern_references(self._arrays, "ad_group_ids", rows["ad_group_id"]) * active,
+            group=intern_references(self._arrays, "ad_group_ids", rows["ad_group_id"], active),
             item=self._intern("item_ids", rows["item_id"]) * active,
             attributes=programs.store_attribute_sets(self._arrays, rows["attributes"], None),
             requires=programs.store_requires(self._arrays, rows["requires"]),
@@ -128,46 +128,22 @@ class RecordWriter:
         self.touched.raised_ads.append(slots)
 
     def _write_scores(self, rows: pa.Table) -> None:
-        slots = intern_references(self._arrays, "ad_ids", rows["id"])
+        slots = intern_references(self._arrays, "ad_ids", rows["id"], np.ones(len(rows), np.bool_))
         self._set("ads", slots, scored=flags_of(rows), quality=rows["quality"].fill_null(0).to_numpy())
         self.touched.raised_groups.append(self._arrays.ads["group"][slots])
         self.touched.raised_items.append(self._arrays.ads["item"][slots])
         self.touched.raised_ads.append(slots)
 
     def _write_keywords(self, rows: pa.Table) -> None:
-        if not len(rows := self._without_unknown_inactive(rows)):
+        arrays, stored = self._arrays, store_keywords(self._arrays, rows)
+        if not stored.slots.any():
             return
-        arrays, active = self._arrays, flags_of(rows)
-        slots = self._intern("keyword_ids", rows["id"])
-        old_texts = arrays.keywords["text"][slots]
-        texts = store_texts(arrays, rows["text"], old_texts)
-        groups = intern_references(arrays, "ad_group_ids", rows["ad_group_id"])
-        groups *= active
-        bids = pack_bids(arrays, rows["bid_micros"])
-        if self._matches:
-            matches = self._matches.result()
-            assert len(matches) == len(rows)
-        else:
-            # Most changes are of a bid, and reading the words again would give the key that the record has.
-            match_types, matches = match_types_of(rows), arrays.keywords["match"][slots].astype(np.int64)
-            if (reworded := (old_texts != texts) | (matches & MATCH_TYPE_MASK != match_types)).any():
-                matches[reworded] = matches_of(arrays, self._reader, rows, match_types * reworded)[reworded]
-        self._write_keyword_payloads(slots, rows["payload"])
-        self.touched.raised_keywords.append(put_keywords(arrays, slots, bids, groups, matches, texts))
-
-    def _without_unknown_inactive(self, keywords: pa.Table) -> pa.Table:
-        """Nothing refers to a keyword, so one that has never been active needs no slot."""
-        if (kept := flags_of(keywords)).all():
-            return keywords
-        kept = kept.copy()
-        kept[~kept] = find_all(self._arrays, "keyword_ids", keywords["id"].filter(~kept)) != 0
-        return keywords.filter(kept)
-
-    def _write_keyword_payloads(self, slots: Ints, payloads: pa.ChunkedArray) -> None:
-        arrays = self._arrays
-        if arrays.used["keyword_payloads"] or payloads.null_count < len(payloads):
-            arrays.extend_to("keyword_payloads", arrays.used["keywords"])
-            arrays.keyword_payloads[slots] = store_texts(arrays, payloads, arrays.keyword_payloads[slots])
+        # Most changes are of a bid, and reading the words again would give the key that the record has.
+        match_types, matches = match_types_of(rows), arrays.keywords["match"][stored.slots].astype(np.int64)
+        has_new_text = arrays.keywords["text"][stored.slots] != stored.texts
+        if (reworded := has_new_text | (matches & MATCH_TYPE_MASK != match_types)).any():
+            matches[reworded] = matches_of(arrays, self._reader, rows, match_types * reworded)[reworded]
+        self.touched.raised_keywords.append(put_keywords(arrays, stored, matches))
 
     TABLE_WRITERS: ClassVar[dict[str, Callable[["RecordWriter", pa.Table], None]]] = {
         "advertisers": _write_advertisers,
@@ -210,9 +186,12 @@ class RecordWriter:
     ) -> tuple[dict[str, Records], dict[str, Records]]:
         """Sets some fields of some records, and gives what they were and what they are."""
         records = self._arrays[table]
-        old = {name: records[name][slots] for name in fields}
-        for name, values in fields.items():
-            records[name][slots] = values
+        old = {name: np.empty(len(slots), records.dtype[name]) for name in fields}
+        for start in range(0, len(slots), _RECORDS_AT_ONCE):
+            part = slice(start, start + _RECORDS_AT_ONCE)
+            for name, values in fields.items():
+                old[name][part] = records[name][slots[part]]
+                records[name][slots[part]] = values[part]
         return old, fields
 
     def _index_attributes(self, holders: Ints, old: Ints, new: Ints) -> None:
