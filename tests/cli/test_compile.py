@@ -1,5 +1,6 @@
 from adindex.core.index.jit import uncompiled
 from adindex.core.index.jit.cache import folder_of
+from adindex.importer.mapping.values import digits, plain_targeting
 from adindex.importer.sources.mysql import packets
 from tests.support.processes import run
 
@@ -9,7 +10,8 @@ def test_compile_needs_no_configuration_covers_every_role_and_says_where_the_cod
     assert "The compiled code is in /" in printed
     for function in ("search.search", "hits.rate_hits", "hits.rank_hits"):
         assert f"/{function}-" in printed
-    assert list(folder_of(uncompiled(packets._scan)).glob("packets._scan-*.o"))
+    for function in map(uncompiled, (packets._scan, digits._spell_all, plain_targeting._rewrite_all)):
+        assert list(folder_of(function).glob(f"*.{function.__name__}-*.o"))
 
 
 def test_compile_refuses_a_cache_that_it_cannot_write(tmp_path):

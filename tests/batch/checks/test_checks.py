@@ -1,3 +1,6 @@
+from collections import Counter
+from itertools import product
+
 import pytest
 
 from adindex.batch.checks.limits import ChecksFailedError, run_checks
@@ -68,6 +71,28 @@ def test_both_sides_count_with_their_changes(shop):
     shop.change("ads", *({"id": n} for n in range(150)), op="d")
     checks = {check.name: check for check in shop.build().report.checks}
     assert (checks["servable ads"].served, checks["servable ads"].built) == (150, 150)
+
+
+def test_an_ad_lacks_a_bid_only_if_none_of_those_that_its_kind_uses_is_above_zero(shop):
+    kinds = ("search", "display", "any")
+    cases = list(product(kinds, (None, 0, 5), ([], [None], [0], [5], [None, 0], [-1, 5])))
+    shop.snapshot("campaigns", [{"id": kind, "advertiser_id": 1, "kind": kind} for kind in kinds])
+    groups = [
+        {"id": n, "campaign_id": case[0], "default_bid_micros": case[1]} for n, case in enumerate(cases)
+    ]
+    shop.snapshot("ad_groups", groups)
+    shop.snapshot("ads", [ad(n, ad_group_id=n) for n in range(len(cases))])
+    bids = [(n, bid, True) for n, case in enumerate(cases) for bid in case[2]]
+    bids += [(n, bid, False) for n in range(len(cases)) for bid in (None, 9)]
+    rows = [keyword(k, bid, ad_group_id=n, active=active) for k, (n, bid, active) in enumerate(bids)]
+    shop.snapshot("keywords", rows)
+    lacking = Counter()
+    for kind, default, own in cases:
+        used = [default if bid is None else bid for bid in own] * (kind != "display")
+        used += [default] * (kind != "search")
+        if not any(bid and bid > 0 for bid in used):
+            lacking["it has no bid above zero" if used else "its ad group has no active keyword"] += 1
+    assert {obstacle.reason: obstacle.ads for obstacle in shop.build().report.obstacles} == lacking
 
 
 def test_the_report_gives_each_reason_why_ads_cannot_be_shown(shop):

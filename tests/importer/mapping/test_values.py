@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 from adindex.importer.mapping.event_mapper import Mapper
 from adindex.importer.mapping.expressions.coercion import prepare_for
 from adindex.importer.mapping.values.casts import cast_column
-from adindex.importer.mapping.values.column import Column
+from adindex.importer.mapping.values.column import Column, made_of
 from adindex.importer.mapping.values.column_parsers import read_kind
+from adindex.importer.mapping.values.digits import spell_integers
 from adindex.importer.mapping.values.keywords import read_keywords
 from adindex.importer.mapping.values.payload import write_values
 from adindex.importer.mapping.values.source_types import declared_type
@@ -332,3 +333,18 @@ def test_each_keyword_of_a_mixed_batch_is_read_as_it_is_alone():
         alone = read_as_keywords(pa.array([cell], pa.string()))
         assert large.values[place] == alone.values[0], cell
         assert large.faults[place].as_py() == (alone.faults and alone.faults[0].as_py()), cell
+
+
+def test_integers_of_every_length_are_spelled_as_python_spells_them():
+    edges = [0, 2**63 - 1, *(10**power + step for power in range(1, 19) for step in (-1, 0, 1))]
+    for values in (edges, [0], [9] * 5, [*edges, -1], [*edges, None]):
+        spelled = spell_integers(pa.array([7, *values])[1:])
+        spelled.validate(full=True)
+        assert spelled.to_pylist() == [None if each is None else str(each) for each in values]
+
+
+@given(st.lists(st.one_of(st.none(), st.text("abé\0", max_size=3)), min_size=1), st.integers(0, 3))
+@settings(max_examples=100, derandomize=True, deadline=None)
+def test_texts_are_told_apart_by_their_bytes(texts, skipped):
+    found = made_of(pa.array(["é"] * skipped + texts + ["é"])[skipped:-1], b"ab").to_pylist()
+    assert found == [None if each is None else set(each) <= set("ab") for each in texts]

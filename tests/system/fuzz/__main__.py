@@ -21,6 +21,8 @@ READERS = ("changes", "documents", "words")
 TARGETS = (*READERS, "api", "deployments", "bounds")
 KERNEL_TESTS = (
     "tests/core/index",
+    "tests/importer/mapping/test_plain_targeting.py",
+    "tests/importer/mapping/test_values.py::test_integers_of_every_length_are_spelled_as_python_spells_them",
     "tests/serving/search",
     "tests/serving/tickets",
     "tests/serving/users/test_enricher.py::test_the_compiled_merge_gives_the_values_of_the_plain_one",

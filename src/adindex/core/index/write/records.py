@@ -21,9 +21,6 @@ from adindex.core.index.write.keywords import match_types_of, matches_of, put_ke
 from adindex.core.model.tables import CAMPAIGN_KINDS, TABLES
 from adindex.core.text.reader import TextReader
 
-# These stay in the processor's cache from one field to the next.
-_RECORDS_AT_ONCE = 2_048
-
 
 @dataclass
 class Touched:
@@ -186,12 +183,9 @@ class RecordWriter:
     ) -> tuple[dict[str, Records], dict[str, Records]]:
         """Sets some fields of some records, and gives what they were and what they are."""
         records = self._arrays[table]
-        old = {name: np.empty(len(slots), records.dtype[name]) for name in fields}
-        for start in range(0, len(slots), _RECORDS_AT_ONCE):
-            part = slice(start, start + _RECORDS_AT_ONCE)
-            for name, values in fields.items():
-                old[name][part] = records[name][slots[part]]
-                records[name][slots[part]] = values[part]
+        old = {name: records[name][slots] for name in fields}
+        for name, values in fields.items():
+            records[name][slots] = values
         return old, fields
 
     def _index_attributes(self, holders: Ints, old: Ints, new: Ints) -> None:
