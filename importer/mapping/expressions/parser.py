@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import count
-from typing import Any
+from typing import Any, ClassVar
 
 import pyarrow as pa
 
@@ -64,8 +64,10 @@ def replace_node(node: Node, other: Node) -> None:
 class Sql:
     """Parses, prints and runs expressions, in a database of its own that starts when first needed."""
 
+    # Shared by all, since DuckDB lists every function that it has to find one.
+    _overloads: ClassVar[dict[str, list[list[str]]]] = {}
+
     def __init__(self) -> None:
-        self._overloads: dict[str, list[list[str]]] = {}
         self._lookups = count()
 
     @cached_property
@@ -112,7 +114,7 @@ class Sql:
 
     def parameter_types(self, function: str, count: int) -> list[set[str]]:
         """For each argument, the types that the function takes there."""
-        if function not in self._overloads:
+        if not self._overloads.get(function):
             found = self.connection.sql(
                 "SELECT parameter_types FROM duckdb_functions() "
                 f"WHERE function_type = 'scalar' AND function_name = {literal(function)}"
