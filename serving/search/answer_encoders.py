@@ -24,7 +24,7 @@ class AnswerEncoders:
         self._arrays = arrays
         self._address, self._used = arrays.address, arrays.used
         self._write_json, self._make_ads = precompile(write_json), precompile(make_ads)
-        self._recall_ads = precompile(recall_ads)
+        self._recall_ads, self._keep_ads = precompile(recall_ads), precompile(keep_ads)
         self._answer = arrays["answer"].data
         self._doubles_used = arrays["request"]["hit_doubles"]
         prepare_objects(arrays)
@@ -43,12 +43,12 @@ class AnswerEncoders:
         may_be_kept = self._kind[0] == DISPLAY and count <= MOST_KEPT and not self._used["fields"]
         if may_be_kept:
             copies: list[Any] = [None] * count
-            if self._recall_ads(self._address, count, id(copies)):
+            if self._recall_ads(self._address, count, copies):
                 return copies
         ads: list[Ad] = _decode(self._write(count, 0))
-        self._make_ads(self._address, count, id(ads))
+        self._make_ads(self._address, count, ads)
         if may_be_kept:
-            keep_ads(self._address, count, id(ads), id(self._recent_ads))
+            self._keep_ads(self._address, count, ads, self._recent_ads)
         return ads
 
     def _write(self, count: int, doubles: int) -> memoryview:

@@ -55,8 +55,7 @@ class QueryEncoder:
 
     def encode(self, query: str) -> bytes:
         return (
-            self._may_be_plain
-            and self._encode_plain(self._address, id(query), id(self._stem), id(self._find_ignored))
+            self._may_be_plain and self._encode_plain(self._address, query, self._stem, self._find_ignored)
         ) or self.encode_any(query)
 
     def encode_any(self, query: str) -> bytes:

@@ -51,7 +51,7 @@ class RequestEncoder:
         """Gives the lookup's strings and its query's covering terms. Its lists go in the working memory."""
         user = lookup.user or b""
         if not isinstance(user, bytes):  # As `encode_user` does, with two calls fewer.
-            user = self._encode_plain_user(id(user)) or encode_any_user(user)
+            user = self._encode_plain_user(user) or encode_any_user(user)
         strings = _SECTION.join(
             (
                 self._encode_query(lookup.query) if lookup.query else b"",
@@ -174,7 +174,7 @@ _ENCODED = _EncodedAttributes()
 
 def encode_user(user: dict[str, Value | list[Value]] | bytes) -> bytes:
     """The encodings of several may be joined. Profiles come that way, in place of a lookup's `user`."""
-    return user if isinstance(user, bytes) else encode_plain_user(id(user)) or encode_any_user(user)
+    return user if isinstance(user, bytes) else precompile(encode_plain_user)(user) or encode_any_user(user)
 
 
 def encode_any_user(user: dict[str, Value | list[Value]]) -> bytes:

@@ -97,7 +97,7 @@ class Searcher:
                 clocks.set_minute(minute)
         if lookup.limit > MAX_LIMIT:  # as a top-k merge may ask
             self._reserve_hits(sum(shard.used["ads"] for shard in self._shards))
-        count = self._search(self._address, id(lookup), id(strings), id(terms), at, self._nanoseconds)
+        count = self._search(self._address, lookup, strings, terms, at, self._nanoseconds)
         if count == OUT_OF_TIME:
             raise too_slow()
         return count

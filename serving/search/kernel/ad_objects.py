@@ -5,6 +5,7 @@ import numpy as np
 from adindex.core.index.arrays import Arrays, Symbols
 from adindex.core.index.jit import compiled_brief, inner
 from adindex.core.index.jit.array_types import shard_of
+from adindex.core.index.jit.precompile import PyObject
 from adindex.core.index.layout import Record
 from adindex.core.index.score import quality_of
 from adindex.core.index.structures.symbols import place_of
@@ -90,8 +91,8 @@ def _make_ad(arrays: Arrays, hit: Record, payload: int) -> int:
 
 
 @compiled_brief
-def make_ads(address: int, count: int, payloads: int) -> None:
-    """`payloads` is the `id` of a list with each hit's payload. The ads take their places."""
+def make_ads(address: int, count: int, payloads: PyObject) -> None:
+    """`payloads` is a list with each hit's payload. The ads take their places."""
     arrays = arrays_at(address)
     for place in range(_MADE_TEXTS):
         arrays.made_texts[place]["address"] = arrays.made_texts[place]["object"] = 0

@@ -10,6 +10,7 @@ import numpy as np
 
 from adindex.core.index.arrays import Arrays
 from adindex.core.index.jit import compiled_brief, inner
+from adindex.core.index.jit.precompile import PyObject
 from adindex.core.index.layout import Bytes, Records
 from adindex.core.index.structures.symbols import find_symbol
 from adindex.core.text.reader import LONGEST_JOINED, MOST_INITIALS
@@ -116,8 +117,8 @@ def _put_query(arrays: Arrays, out: Bytes, query: Bytes, stem: int, ignored: int
 
 
 @compiled_brief
-def encode_plain_query(address: int, query: int, stem: int, ignored: int) -> bytes | None:
-    """Gives None for any other query. The last three are the `id`s of a text and of two functions of texts.
+def encode_plain_query(address: int, query: PyObject, stem: PyObject, ignored: PyObject) -> bytes | None:
+    """Gives None for any other query. The last three are a text and two functions of texts.
 
     `ignored` gives None unless its text is an ignored word.
     """

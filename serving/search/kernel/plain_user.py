@@ -3,6 +3,7 @@
 import numpy as np
 
 from adindex.core.index.jit import compiled_brief, inner
+from adindex.core.index.jit.precompile import PyObject
 from adindex.core.index.layout import Bytes
 from adindex.core.index.packing import NOT_A_NUMBER, SYMBOL_PREFIX
 from adindex.core.model.targeting import LONGEST_NAME
@@ -77,7 +78,7 @@ def _put_user(out: Bytes, user: int) -> int:
 
 
 @compiled_brief
-def encode_plain_user(user: int) -> bytes | None:
-    """Takes a dict's `id`. Gives None unless it is small, and has only ASCII, whole numbers and flags."""
+def encode_plain_user(user: PyObject) -> bytes | None:
+    """Takes a dict. Gives None unless it is small, and has only ASCII, whole numbers and flags."""
     out = python.bytes_at(python.stack_bytes(), STACK_BYTES)
     return python.as_result(python.bytes_or_none(out, _put_user(out, user)))  # type: ignore[no-any-return]

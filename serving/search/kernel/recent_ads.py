@@ -9,6 +9,7 @@ import numpy as np
 from adindex.core.index.arrays import Arrays
 from adindex.core.index.jit import compiled_brief, inner
 from adindex.core.index.jit.array_types import shard_of
+from adindex.core.index.jit.precompile import PyObject
 from adindex.core.index.layout import Record
 from adindex.serving.search.kernel import python_api as python
 from adindex.serving.search.kernel.ad_objects import PAYLOAD, SLOTS, TEXTS, WORDS_IN_AN_AD, new_ad
@@ -77,8 +78,8 @@ def _is_fit(arrays: Arrays, hit: Record, ad: int) -> bool:
 
 
 @compiled_brief
-def recall_ads(address: int, count: int, ads: int) -> bool:
-    """If every hit's ad is kept, fills the list whose `id` is `ads` with copies."""
+def recall_ads(address: int, count: int, ads: PyObject) -> bool:
+    """If every hit's ad is kept, fills the list `ads` with copies."""
     arrays = python.arrays_at(address)
     for hit in arrays.hits[:count]:
         if not _claim_place(arrays, hit) or arrays.recent_ads[_place_of(hit)]["kept"] <= _SEEN_ONCE:
@@ -90,8 +91,8 @@ def recall_ads(address: int, count: int, ads: int) -> bool:
 
 
 @compiled_brief
-def keep_ads(address: int, count: int, ads: int, owner: int) -> None:
-    """Keeps a copy of each new ad that has been seen before. `ads` and `owner` are the `id`s of lists."""
+def keep_ads(address: int, count: int, ads: PyObject, owner: PyObject) -> None:
+    """Keeps a copy of each new ad that has been seen before. `ads` and `owner` are lists."""
     arrays = python.arrays_at(address)
     for place in range(count):
         hit, ad = arrays.hits[place], python.item_of(ads, place)

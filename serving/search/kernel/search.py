@@ -7,6 +7,7 @@ shards together judge about as many groups as one index would, and the caps need
 from adindex.core.index.arrays import Arrays
 from adindex.core.index.jit import compiled_brief, inner
 from adindex.core.index.jit.array_types import shard_of
+from adindex.core.index.jit.precompile import PyObject
 from adindex.core.index.layout import Bytes
 from adindex.core.index.packing import DISPLAY, SECOND_PRICE
 from adindex.core.index.structures.sort import sort_distinct
@@ -107,10 +108,12 @@ def _leading_shard(arrays: Arrays) -> int:
 
 
 @compiled_brief
-def search(address: int, lookup: int, strings: int, covering_terms: int, at: int, time_limit: int) -> int:
+def search(
+    address: int, lookup: PyObject, strings: PyObject, covering_terms: PyObject, at: int, time_limit: int
+) -> int:
     """Fills `hits` and says how many it holds, or gives OUT_OF_TIME.
 
-    `lookup` is the `id` of a `Lookup`, and `strings` and `covering_terms` are those of bytes.
+    `lookup` is a `Lookup`, and `strings` and `covering_terms` are bytes.
     """
     arrays, text, terms = arrays_at(address), content_of(strings), content_of(covering_terms)
     request = arrays.request[0]

@@ -9,6 +9,7 @@ import pytest
 from adindex.core.config.tables import Mapping, TextRules
 from adindex.core.errors import InputError
 from adindex.core.index.index import Index
+from adindex.core.index.jit.precompile import precompile
 from adindex.serving.search.kernel.plain_user import encode_plain_user
 from adindex.serving.search.query_encoder import QueryEncoder
 from adindex.serving.search.request_encoder import encode_any_user, encode_user
@@ -88,7 +89,9 @@ OTHER = ["", " 5", "1e3", "E", "-4", "2.5", "9" * 16, "Köln", "a\ud800", "x" * 
 def test_a_plain_user_is_encoded_as_any_user(values):
     for value in values:
         for user in ({"Age": value}, {"": [], "n" * 200: ["x", value], "b": "y"}):
-            assert encode_plain_user(id(user)) == (encode_any_user(user) if values is PLAIN else None), value
+            assert precompile(encode_plain_user)(user) == (
+                encode_any_user(user) if values is PLAIN else None
+            ), value
 
 
 def test_users_of_every_size_are_encoded_whole():
@@ -107,5 +110,5 @@ def test_encoding_keeps_no_reference():
     encoder.encode("dresses")
     before = sys.getrefcount(stem), sys.getrefcount(value)
     assert stem.encode() in encoder.encode("dresses")
-    assert value.encode() in encode_plain_user(id(user))
+    assert value.encode() in precompile(encode_plain_user)(user)
     assert (sys.getrefcount(stem), sys.getrefcount(value)) == before

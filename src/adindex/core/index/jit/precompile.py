@@ -1,6 +1,7 @@
 """Compiles before first use. Numba holds the GIL and a lock of its own, so a second core needs a process."""
 
 import fcntl
+import inspect
 import os
 import subprocess
 import sys
@@ -8,9 +9,11 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, cast
+from typing import Annotated, Any, TypeAlias, cast
 
 import numba
+from numba.core import cgutils
+from numba.extending import NativeValue, models, register_model, unbox
 
 from adindex.core.errors import InputError
 from adindex.core.index.jit import Function
@@ -25,10 +28,23 @@ from {module} import {name}
 os._exit(0)
 """
 
+PyObject: TypeAlias = Annotated[Any, "address"]
+"""A parameter for which Python passes any object to `precompile`'s form, and compiled code gets its `id`."""
+
+
+class _AddressType(numba.types.Integer):  # type: ignore[misc]
+    def can_convert_to(self, typing: Any, other: Any) -> Any:
+        return typing.can_convert(numba.int64, other)
+
+
+_ADDRESS = _AddressType("adindex.Address", 64, True)
+register_model(_AddressType)(models.IntegerModel)
+unbox(_AddressType)(lambda _, pointer, call: NativeValue(call.builder.ptrtoint(pointer, cgutils.intp_t)))
+
 
 @cache
 def precompile(function: Function) -> Function:
-    """Compiles, or loads, a function that takes only integers.
+    """Compiles, or loads, a function that takes only integers and `PyObject`s.
 
     It gives the compiled form, a call of which spares Numba's look at the type of each argument.
     """
@@ -62,7 +78,8 @@ def _start(work: Callable[[], object], cleanup: ExitStack) -> subprocess.Popen[b
 
 
 def _signature_of(function: Any) -> tuple[Any, ...]:
-    return tuple(numba.int64 for _ in range(function.py_func.__code__.co_argcount))
+    parameters = inspect.signature(function.py_func).parameters.values()
+    return tuple(_ADDRESS if each.annotation == PyObject else numba.int64 for each in parameters)
 
 
 def _is_cached(function: Any) -> bool:
