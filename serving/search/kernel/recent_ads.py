@@ -1,7 +1,8 @@
 """Keeps the `Ad` objects of recent display answers, since a copy costs about half of a new one.
 
 With no query to vary them, the same few ads win again and again. A copy takes the ids and the payload, and
-is used only while the ad's records name the same symbols, whose texts never change.
+is used only while the ad's records name the same symbols, whose texts never change. It takes the numbers too,
+if those are still the hit's.
 """
 
 import numpy as np
@@ -11,6 +12,7 @@ from adindex.core.index.jit import compiled_brief, inner
 from adindex.core.index.jit.array_types import shard_of
 from adindex.core.index.jit.precompile import PyObject
 from adindex.core.index.layout import Record
+from adindex.core.index.score import quality_of
 from adindex.serving.search.kernel import python_api as python
 from adindex.serving.search.kernel.ad_objects import PAYLOAD, SLOTS, TEXTS, WORDS_IN_AN_AD, new_ad
 from adindex.serving.search.kernel.json_writer import payloads_of, sizes_of
@@ -21,6 +23,7 @@ _PLACES = 1 << 12
 _MOST_BYTES = 1_000
 # In `kept`, in place of an object.
 _SEEN_ONCE, _UNFIT = 0, -1
+_NO_PRICE = -1
 
 
 def prepare_recent_ads(arrays: Arrays) -> list[object]:
@@ -66,6 +69,22 @@ def _copy(arrays: Arrays, hit: Record, original: int) -> int:
 
 
 @inner
+def _numbers_of(arrays: Arrays, hit: Record) -> tuple[int, int, float, float]:
+    price = hit["price"] if arrays.request[0]["auction"] else _NO_PRICE
+    return hit["bid"], price, quality_of(shard_of(arrays, hit["shard"]).ads[hit["ad"]]), hit["score"]
+
+
+@inner
+def _copy_with_numbers(original: int) -> int:
+    theirs = python.words_at(original, WORDS_IN_AN_AD)
+    payload, made = python.new_dict_like(theirs[PAYLOAD]), python.new_instance(python.type_of(original))
+    ours = python.words_at(made, WORDS_IN_AN_AD)
+    for slot in SLOTS:
+        ours[slot] = payload if slot == PAYLOAD else python.new_reference(theirs[slot])
+    return made
+
+
+@inner
 def _is_fit(arrays: Arrays, hit: Record, ad: int) -> bool:
     """Copies of a payload share its values, so none of those may be one that a caller can change."""
     names, payloads = sizes_of(shard_of(arrays, hit["shard"]), hit)
@@ -86,7 +105,10 @@ def recall_ads(address: int, count: int, ads: PyObject) -> bool:
             return False
     for place in range(count):
         hit = arrays.hits[place]
-        python.replace_item(ads, place, _copy(arrays, hit, arrays.recent_ads[_place_of(hit)]["kept"]))
+        entry = arrays.recent_ads[_place_of(hit)]
+        is_same = (entry["bid"], entry["price"], entry["quality"], entry["score"]) == _numbers_of(arrays, hit)
+        kept = entry["kept"]
+        python.replace_item(ads, place, _copy_with_numbers(kept) if is_same else _copy(arrays, hit, kept))
     return True
 
 
@@ -99,5 +121,6 @@ def keep_ads(address: int, count: int, ads: PyObject, owner: PyObject) -> None:
         entry = arrays.recent_ads[_place_of(hit)]
         if _claim_place(arrays, hit) and entry["kept"] == _SEEN_ONCE:
             entry["kept"] = _copy(arrays, hit, ad) if _is_fit(arrays, hit, ad) else _UNFIT
+            entry["bid"], entry["price"], entry["quality"], entry["score"] = _numbers_of(arrays, hit)
             if entry["kept"] != _UNFIT:
                 python.replace_item(owner, _place_of(hit), entry["kept"])

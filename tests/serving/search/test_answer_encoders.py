@@ -129,5 +129,14 @@ def test_an_ad_that_keeps_winning_display_follows_every_change_and_shares_nothin
     assert copies > 200
 
 
+def test_an_ad_that_keeps_winning_display_takes_the_score_that_reranking_gave_it():
+    searcher = searcher_of([None] * 5, 7, 1.0)
+    searcher.overlay(as_tables(campaigns=[{"id": "1", "advertiser_id": "1", "kind": "display"}]))
+    for score in (7.0, 7.0, 7.0, 0.25, 7.0):
+        count = searcher.find_hits(Lookup(limit=1), 0)
+        searcher.index.arrays.hits["score"][0] = score
+        assert [ad.score for ad in searcher.answers.to_objects(count)] == [score]
+
+
 def test_no_hits_are_an_empty_array():
     assert json.loads(json_of(searcher_of([None] * 5, 1, 1.0), Lookup(query="skirt"))) == []

@@ -109,6 +109,7 @@ WORKING_MEMORY: dict[str, np.dtype[Any]] = {
     "answer": np.dtype("u1"),
     "python_objects": np.dtype("i8"),  # see ad_objects.py
     "made_texts": record(address="i8", object="i8"),
-    "recent_ads": record(symbols="5i8", kept="i8"),  # see recent_ads.py
+    # See recent_ads.py.
+    "recent_ads": record(symbols="5i8", kept="i8", bid="i8", price="i8", quality="f8", score="f8"),
     "letter_pairs": np.dtype("i8"),  # see plain_query.py
 }
