@@ -38,7 +38,7 @@ class RowMapper:
     """Safe to share between threads."""
 
     def __init__(self, plan: Plan, sql: Sql, ordered: bool) -> None:
-        """`ordered` asks for `latest_by` too, which only a snapshot needs."""
+        """`ordered` is for a snapshot, which needs `latest_by` too, and can wait for compiling."""
         self.plan, self._reads_snapshot = plan, ordered
         self._latest_by = plan.latest_by if ordered else None
         self._schema = row_schema(plan.model.name)

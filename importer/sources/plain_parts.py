@@ -16,6 +16,9 @@ _STORED_AS = {
     **dict.fromkeys(_INTEGERS, (pa.int64(), pa.int32(), pa.int16(), pa.int8())),
 }
 """The first of each is what it is read as."""
+# Writers differ over the others. Arrow cannot read some of the deltas that DuckDB writes, for one.
+_ENCODINGS = {"PLAIN", "RLE", "BIT_PACKED", "PLAIN_DICTIONARY", "RLE_DICTIONARY"}
+_CODECS = {"UNCOMPRESSED", "SNAPPY", "GZIP", "ZSTD"}
 
 
 def are_plain(snapshot: Snapshot, names: Collection[str]) -> bool:
@@ -34,7 +37,16 @@ def are_plain(snapshot: Snapshot, names: Collection[str]) -> bool:
             return False
         if any(types.get(name) not in _STORED_AS.get(snapshot.columns[name], ()) for name in names):
             return False
+        if not _is_commonly_encoded(metadata, names):
+            return False
     return True
+
+
+def _is_commonly_encoded(metadata: pq.FileMetaData, names: Collection[str]) -> bool:
+    places = [place for place, leaf in enumerate(metadata.schema) if leaf.path in names]
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    chunks = (group.column(place) for group in groups for place in places)
+    return all(chunk.compression in _CODECS and _ENCODINGS.issuperset(chunk.encodings) for chunk in chunks)
 
 
 def read_plain(snapshot: Snapshot, names: Collection[str], size: int) -> Iterator[pa.RecordBatch]:

@@ -70,6 +70,7 @@ def _copy(arrays: Arrays, hit: Record, original: int) -> int:
 
 @inner
 def _numbers_of(arrays: Arrays, hit: Record) -> tuple[int, int, float, float]:
+    """Its relevance is 1, as in every display lookup."""
     price = hit["price"] if arrays.request[0]["auction"] else _NO_PRICE
     return hit["bid"], price, quality_of(shard_of(arrays, hit["shard"]).ads[hit["ad"]]), hit["score"]
 

@@ -5,6 +5,7 @@ import threading
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import zip_longest
 
 import msgspec
 
@@ -56,9 +57,10 @@ def _print_whole(lines: list[list[str]], title: str) -> None:
     """A pipe has no width to fit, so it need not wait for the rest of Rich to load."""
     from rich.cells import cell_len, set_cell_size
 
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    widths = [max(map(cell_len, column)) for column in zip_longest(*lines, fillvalue="")]
     header, *rows = ("   ".join(map(set_cell_size, line, widths)) for line in lines)
-    print(*filter(None, [title]), header, "─" * cell_len(header), *rows, sep="\n")
+    rule = "─" if sys.stdout.encoding.lower().startswith("utf") else "-"
+    print(*filter(None, [title]), header, rule * cell_len(header), *rows, sep="\n")
 
 
 @contextmanager

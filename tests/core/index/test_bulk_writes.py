@@ -134,7 +134,7 @@ def test_a_failed_sync_fails_the_build(tmp_path, monkeypatch):
         built(tmp_path, **shop())
 
 
-def test_a_keyword_that_was_never_active_leaves_no_trace():
+def test_a_keyword_that_was_never_active_takes_no_slot_text_or_word():
     rows = keywords(4)
     paused = as_tables(
         keywords=[
@@ -145,6 +145,7 @@ def test_a_keyword_that_was_never_active_leaves_no_trace():
                 "text": "sofa",
                 "match_type": "exact",
                 "payload": "{}",
+                "bid_micros": 1 << 40,
             }
         ]
     )["keywords"]

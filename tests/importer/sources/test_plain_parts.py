@@ -11,7 +11,7 @@ import pytest
 from adindex.core.config.settings import Config
 from adindex.core.config.tables import Block
 from adindex.core.errors import InputError
-from adindex.importer.database import connect
+from adindex.importer.database import connect, literal
 from adindex.importer.mapping.values import column_parsers
 from adindex.importer.snapshot import block_reader
 from adindex.importer.snapshot.block_reader import BlockReader
@@ -70,6 +70,13 @@ def doubles(folder):
     pq.write_table(groups(value=[1e21] * ROWS), folder / "a")
 
 
+def deltas_that_arrow_cannot_read(folder):
+    hashes = "(hash(n) % 4294967296)::BIGINT - 2147483648"
+    rows = f"SELECT n AS id, 1 AS campaign_id, ({hashes})::INTEGER AS value FROM range({ROWS}) AS numbers(n)"
+    with connect() as connection:
+        connection.sql(f"COPY ({rows}) TO {literal(str(folder / 'a'))} (FORMAT parquet, PARQUET_VERSION V2)")
+
+
 def respelled_text(folder):
     (folder / "a.csv").write_text(
         "id;campaign_id;default_bid_micros;value\n" + "".join(f"{n};1;1.200,5;x\n" for n in range(ROWS))
@@ -106,6 +113,7 @@ def rows_of(reader):
         (names_that_differ_in_case, False),
         (files_that_spell_a_name_differently, False),
         (doubles, False),
+        (deltas_that_arrow_cannot_read, False),
         (respelled_text, False),
     ],
 )

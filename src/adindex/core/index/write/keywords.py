@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from adindex.core.index.arrays import Arrays
 from adindex.core.index.jit import compiled
-from adindex.core.index.layout import Ints
+from adindex.core.index.layout import Flags, Ints
 from adindex.core.index.packing import NO_BID
 from adindex.core.index.structures.int_table import intern_codes
 from adindex.core.index.structures.keyword_fields import LARGEST_PLAIN_BID, MATCH_TYPE_BITS, keyword_bid
@@ -52,12 +52,12 @@ def store_keywords(arrays: Arrays, rows: pa.Table) -> StoredKeywords:
         present = arrays.keyword_payloads[slots]
         arrays.keyword_payloads[slots] = store_texts(arrays, rows["payload"], present, slots != 0)
     groups = intern_references(arrays, "ad_group_ids", rows["ad_group_id"], active)
-    return StoredKeywords(slots, _pack_bids(arrays, rows["bid_micros"]), groups, texts)
+    return StoredKeywords(slots, _pack_bids(arrays, rows["bid_micros"], slots != 0), groups, texts)
 
 
-def _pack_bids(arrays: Arrays, column: pa.ChunkedArray) -> Ints:
+def _pack_bids(arrays: Arrays, column: pa.ChunkedArray, only: Flags) -> Ints:
     bids: Ints = np.maximum(integers_of(column, 0), 0)
-    if len(large := np.flatnonzero(bids > LARGEST_PLAIN_BID)):
+    if len(large := np.flatnonzero((bids > LARGEST_PLAIN_BID) & only)):
         bids[large] = NO_BID - intern_codes(arrays, "large_bid", bids[large])
     if column.null_count:
         np.putmask(bids, np.asarray(column.is_null()), NO_BID)
