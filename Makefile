@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt
 FAST_TESTS := tests/core tests/importer/mapping tests/speed/formats tests/batch/test_builds.py tests/serving/search
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
@@ -24,8 +24,8 @@ test-fast: kernel  ## Test the index, the mapping and builds, with no server
 test-bounds: .venv/installed-dev  ## Run the kernel's tests with Numba's bounds checks on
 	$(BIN)/python -m tests.system.fuzz --only bounds
 
-test-wheel: .venv/installed-dev  ## Build the wheel, and run the demo from it
-	scripts/test-wheel
+test-wheel:  ## Build the wheel, and run the demo from it
+	PYTHON=$(PYTHON) scripts/test-wheel
 
 lint: .venv/installed-dev  ## Check style, types and the direction of imports
 	$(BIN)/ruff check

@@ -40,6 +40,7 @@ def site(tmp_path_factory, kafka, mariadb):
         yield site
 
 
+@pytest.mark.chaos
 def test_every_answer_is_right_through_overlapping_faults(site):
     faults.inflict(site, FAULTS)
     site.check()
@@ -47,6 +48,7 @@ def test_every_answer_is_right_through_overlapping_faults(site):
     assert len(site.watchers[0].versions) > 1
 
 
+@pytest.mark.chaos
 def test_a_wrong_answer_a_step_back_and_a_false_lag_are_noticed(site):
     watcher = Watcher(site.roles["serve"], site.transactions, None, seed=1)
     lookup = lookup_of(WORDS)
