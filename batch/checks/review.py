@@ -38,14 +38,9 @@ def review_build(
 ) -> Review:
     work.progress(_STAGE, 0, 2)
     with open_statistics(work.deployment, pending.rows, pending.mapping.timezone) as statistics:
-        servable, showable, obstacles, orphaned_ads = statistics.count_ads()
+        servable, showable, obstacles = statistics.count_ads()
         measures = statistics.measures(servable)
-        tables = {
-            table: _report_table(
-                table, imported, orphaned_ads if table == "ads" else statistics.orphans(table)
-            )
-            for table in imported.rows
-        }
+        tables = {table: _report_table(table, imported, statistics) for table in imported.rows}
         warnings = list(_warnings(statistics, measures, tables))
     work.progress(_STAGE, 1, 2)
     served, served_files, found_damage = _measure_served(work, latest, pending.engine)
@@ -94,12 +89,12 @@ def _measure_served(work: Workspace, latest: Latest, engine: Engine) -> tuple[Me
     return measure(work.deployment, rows, manifest.mapping.timezone), rows, found_damage
 
 
-def _report_table(table: str, imported: Imported[list[Path]], orphaned: int) -> TableReport:
+def _report_table(table: str, imported: Imported[list[Path]], statistics: Statistics) -> TableReport:
     snapshots = imported.snapshots[table]
     return TableReport(
         read=sum(snapshot.read for snapshot in snapshots),
         rejected=sum(snapshot.rejected for snapshot in snapshots),
-        orphaned=orphaned,
+        orphaned=statistics.orphans(table),
         bytes=sum(snapshot.bytes for snapshot in snapshots),
         seconds=round(sum(snapshot.seconds for snapshot in snapshots), 3),
     )

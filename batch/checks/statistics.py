@@ -101,7 +101,6 @@ class AdCounts(NamedTuple):
     showable: int
     """Nothing stands in their way."""
     obstacles: list[Obstacle]
-    orphans: int
 
 
 class Statistics:
@@ -149,7 +148,6 @@ class Statistics:
         self._connection.execute(_KEYWORD_GROUPS)
         kinds_of_ad = self._connection.execute(f"""
             SELECT count(*), count(*) FILTER ({_AD_IS_ON} AND group_is_on), min(ad_id),
-                count(*) FILTER (ad_state <> 'rejected' AND (group_bits IS NULL OR item_state IS NULL)),
                 {_as_bits(_AD_OBSTACLES)} + (coalesce(group_bits, 0) << {len(_AD_OBSTACLES)})
             FROM ad_paths LEFT JOIN (
                 SELECT ad_group_id, {_as_bits(_GROUP_OBSTACLES)} AS group_bits,
@@ -159,11 +157,11 @@ class Statistics:
         """).fetchall()
         obstacles = []
         for bit, reason in enumerate(_AD_OBSTACLES | _GROUP_OBSTACLES):
-            if stopped := {example: ads for ads, _, example, _, met in kinds_of_ad if met >> bit & 1}:
+            if stopped := {example: ads for ads, _, example, met in kinds_of_ad if met >> bit & 1}:
                 obstacles.append(Obstacle(reason, sum(stopped.values()), min(stopped)))
-        showable = sum(ads for ads, *_, met in kinds_of_ad if not met)
-        servable, orphans = (sum(kind[place] for kind in kinds_of_ad) for place in (1, 3))
-        return AdCounts(servable, showable, sorted(obstacles, key=lambda obstacle: -obstacle.ads), orphans)
+        showable = sum(ads for ads, _, _, met in kinds_of_ad if not met)
+        servable = sum(kind[1] for kind in kinds_of_ad)
+        return AdCounts(servable, showable, sorted(obstacles, key=lambda obstacle: -obstacle.ads))
 
     def orphans(self, table: str) -> int:
         """How many of a table's rows name a row that is not there."""

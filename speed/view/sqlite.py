@@ -1,6 +1,7 @@
 """The view as a SQLite file, shared by the processes of one machine."""
 
 import fcntl
+import os
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
@@ -12,7 +13,7 @@ import msgspec
 from adindex.core.errors import DamagedError, UnavailableError
 from adindex.core.migrations import FORMAT, check_format, upgrade
 from adindex.core.model.events import Reject
-from adindex.core.store.local import StoreFolder
+from adindex.core.store.local import StoreFolder, locked
 from adindex.core.store.manifest import Cut, Mark
 from adindex.core.times import Clock
 from adindex.speed.view.interface import (
@@ -234,8 +235,7 @@ class SqliteView:
             return self._connect_to_read()
         StoreFolder(self._path.parent).close_to_others()
         # SQLite does not wait for its turn when it switches a new file to WAL.
-        with self._path.with_suffix(".lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with locked(self._path.with_suffix(".lock"), fcntl.LOCK_EX, os.O_CREAT):
             db = sqlite3.connect(self._path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
             found = _format(db)
             if found == 0:

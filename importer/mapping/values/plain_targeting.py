@@ -13,7 +13,7 @@ from adindex.core.index.structures.sort import first_gap
 from adindex.core.index.structures.symbols import chunks_of
 from adindex.importer.mapping.values.column import only_matching
 
-# The others are places in the text. `name` and `value` are those of the first byte.
+# A name and a value are each given by where they start and end in the text.
 _LEAF = record(alternative="i8", name="i8", name_end="i8", operator="i8", value="i8", value_end="i8")
 _IN, _NOT_IN, _MIN, _MAX = range(4)
 _OPERATORS = (b'"in":[', b'"not_in":[', b'"min":', b'"max":')

@@ -92,7 +92,7 @@ class StoreFolder:
         """Deletes a file or a folder, unless someone holds it. Tells whether it is gone."""
         path = self.root / name
         try:
-            with suppress(FileNotFoundError), _locked(path, fcntl.LOCK_EX | fcntl.LOCK_NB):
+            with suppress(FileNotFoundError), locked(path, fcntl.LOCK_EX | fcntl.LOCK_NB):
                 if path.is_dir():
                     shutil.rmtree(path)
                 else:
@@ -105,7 +105,7 @@ class StoreFolder:
     def hold(self, name: str) -> Iterator[None]:
         """Keeps `delete` from a name. Raises FileNotFoundError if it came first."""
         path = self.root / name
-        with _locked(path, fcntl.LOCK_SH):
+        with locked(path, fcntl.LOCK_SH):
             path.stat()
             yield
 
@@ -113,14 +113,14 @@ class StoreFolder:
     def lock(self, name: str, *, shared: bool = False, wait: bool = True) -> Iterator[Lock]:
         """Raises BlockingIOError if it would have to wait and may not."""
         mode = (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB)
-        with _locked(self.prepare(f"locks/{name}"), mode, os.O_CREAT):
+        with locked(self.prepare(f"locks/{name}"), mode, os.O_CREAT):
             yield Lock()
 
     def is_locked(self, name: str) -> bool:
         """Whether someone has it to itself. Asking makes no store."""
         path = self.root / "locks" / name
         try:
-            with suppress(FileNotFoundError), _locked(path, fcntl.LOCK_SH | fcntl.LOCK_NB):
+            with suppress(FileNotFoundError), locked(path, fcntl.LOCK_SH | fcntl.LOCK_NB):
                 pass
         except BlockingIOError:
             return True
@@ -192,7 +192,7 @@ def sync(path: Path) -> None:
 
 
 @contextmanager
-def _locked(path: Path, mode: int, flags: int = 0) -> Iterator[None]:
+def locked(path: Path, mode: int, flags: int = 0) -> Iterator[None]:
     descriptor = os.open(path, os.O_RDONLY | flags, 0o666)
     try:
         fcntl.flock(descriptor, mode)

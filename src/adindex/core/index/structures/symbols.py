@@ -47,7 +47,7 @@ def intern_references(arrays: Arrays, name: str, strings: pa.ChunkedArray, only:
         return intern(arrays, name, strings, only)
     found = find_all(arrays, name, strings, only)
     if (unknown := (found == 0) & only).any():
-        found |= intern(arrays, name, strings, unknown)
+        found[unknown] = intern(arrays, name, strings.filter(unknown))
     return found
 
 

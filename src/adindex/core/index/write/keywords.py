@@ -46,13 +46,14 @@ def store_keywords(arrays: Arrays, rows: pa.Table) -> StoredKeywords:
     slots = intern(arrays, "keyword_ids", rows["id"], active)
     if may_be_known:
         slots |= find_all(arrays, "keyword_ids", rows["id"], ~active)
-    texts = store_texts(arrays, rows["text"], arrays.keywords["text"][slots], slots != 0)
+    has_slot = slots != 0
+    texts = store_texts(arrays, rows["text"], arrays.keywords["text"][slots], has_slot)
     if arrays.used["keyword_payloads"] or rows["payload"].null_count < len(rows):
         arrays.extend_to("keyword_payloads", arrays.used["keywords"])
         present = arrays.keyword_payloads[slots]
-        arrays.keyword_payloads[slots] = store_texts(arrays, rows["payload"], present, slots != 0)
+        arrays.keyword_payloads[slots] = store_texts(arrays, rows["payload"], present, has_slot)
     groups = intern_references(arrays, "ad_group_ids", rows["ad_group_id"], active)
-    return StoredKeywords(slots, _pack_bids(arrays, rows["bid_micros"], slots != 0), groups, texts)
+    return StoredKeywords(slots, _pack_bids(arrays, rows["bid_micros"], has_slot), groups, texts)
 
 
 def _pack_bids(arrays: Arrays, column: pa.ChunkedArray, only: Flags) -> Ints:
