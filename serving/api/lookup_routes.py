@@ -14,6 +14,7 @@ from adindex.serving.http.access import Right
 from adindex.serving.http.app import Answering, Direct
 from adindex.serving.http.bodies import decode
 from adindex.serving.http.openapi import Operation
+from adindex.serving.http.time_slice import TimeSlice
 from adindex.serving.metrics.shared_counters import SharedCounters
 from adindex.serving.protocol.answer_size import AnswerList, within_bound
 from adindex.serving.protocol.distinct_ads import AdIds, EarlierAds
@@ -32,7 +33,6 @@ ONE = msgspec.json.Decoder(Lookup)
 MANY: msgspec.json.Decoder[list[ListedLookup]] = msgspec.json.Decoder(Lookups)
 QUESTION = msgspec.json.Decoder(Question)
 
-_SLICE_SECONDS = 0.005
 _encode = msgspec.json.Encoder().encode
 _decode_ids = msgspec.json.Decoder(list[AdIds]).decode
 
@@ -108,17 +108,6 @@ class LookupService:
         answer = self._follower.lookup_encoded(lookup)
         self._counters.count_lookup(answer.has_ads)
         return answer
-
-
-class TimeSlice:
-    """A list of heavy lookups lets other requests run between its slices of time."""
-
-    def __init__(self) -> None:
-        self.ends_at = time.monotonic() + _SLICE_SECONDS
-
-    async def yield_to_others(self) -> None:
-        await asyncio.sleep(0)
-        self.ends_at = time.monotonic() + _SLICE_SECONDS
 
 
 def name_of_lookup(index: int) -> str:

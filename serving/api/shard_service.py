@@ -9,9 +9,10 @@ import msgspec
 
 from adindex.core.errors import InputError
 from adindex.core.store.manifest import Cursors
-from adindex.serving.api.lookup_routes import TimeSlice, name_of_lookup, wait_for
+from adindex.serving.api.lookup_routes import name_of_lookup, wait_for
 from adindex.serving.http.bodies import decode
 from adindex.serving.http.thread_pools import ThreadPool
+from adindex.serving.http.time_slice import TimeSlice
 from adindex.serving.live.follower import Follower
 from adindex.serving.live.live_version import LiveVersion
 from adindex.serving.metrics.shared_counters import SharedCounters

@@ -10,6 +10,7 @@ from adindex.serving.http.exchange import HttpRequest, Reply
 from adindex.serving.http.http11 import Http11
 from adindex.serving.http.load_shedding import RETRY_AFTER_SECONDS, LoadShedder
 from adindex.serving.http.request_queue import RequestQueue
+from adindex.serving.http.time_slice import QUEUE_AGAIN
 
 # Longer than the idle time of common proxies and client pools, so that they close first and lose no request.
 KEEP_ALIVE_SECONDS = 120
@@ -131,7 +132,11 @@ class LimitedProtocol(Http11):
         return None
 
     async def _finish_later(self, waiting: Awaitable[Reply]) -> None:
+        QUEUE_AGAIN.set(self._queue_again)
         self.finish(await waiting)
+
+    def _queue_again(self) -> None:
+        self._limits.queue.add_unfinished(self._opened_at)
 
     def finish(self, reply: Reply) -> None:
         if self.transport.is_closing():

@@ -30,11 +30,15 @@ class LoadShedder:
         self._refused = 0
         self._review_at = 0.0
 
-    def begin_turn(self, began: float, requests: int) -> bool:
-        """Whether the worker is busy. Only then need the turn call `admits` and `end_turn`."""
+    def begin_turn(self, began: float, requests: int, unfinished: list[float]) -> bool:
+        """Whether the worker is busy. Only then need the turn call `admits` and `end_turn`.
+
+        `unfinished` is like `_admitted`, for the requests of earlier turns that take a slice of this one.
+        """
+        self._admitted = unfinished
         if self._room is not None and began > self._review_at:
             self._review(self._room, began)
-        return requests > _FEWEST_QUEUED or self._room is not None
+        return requests + len(unfinished) > _FEWEST_QUEUED or self._room is not None
 
     def admits(self, opened_at: float, is_impatient: bool) -> bool:
         """The oldest connections come first. Those that do not wait after a refusal get only spare room."""

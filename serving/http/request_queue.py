@@ -27,17 +27,27 @@ class RequestQueue:
         self._shedder = shedder
         self._loop = asyncio.get_running_loop()
         self._waiting: list[Asker] = []
+        self._unfinished: list[float] = []
         self._is_due = False
 
     def add(self, asker: Asker) -> None:
         self._waiting.append(asker)
+        self._plan_turn()
+
+    def add_unfinished(self, opened_at: float) -> None:
+        """A request that goes on in its own task lengthens the turn as much as a new one does."""
+        self._unfinished.append(opened_at)
+        self._plan_turn()
+
+    def _plan_turn(self) -> None:
         if not self._is_due:
             self._is_due = True
             self._loop.call_soon(self._take_turn, time.monotonic())
 
     def _take_turn(self, began: float) -> None:
         waiting, self._waiting = self._waiting, []
-        is_busy = self._shedder.begin_turn(began, len(waiting))
+        unfinished, self._unfinished = self._unfinished, []
+        is_busy = self._shedder.begin_turn(began, len(waiting), unfinished)
         try:
             self._answer_all(waiting, is_busy)
         except Exception:  # Such as a lack of memory. No client may be left waiting for ever.
@@ -47,9 +57,9 @@ class RequestQueue:
         finally:
             if is_busy:
                 self._shedder.end_turn(began)
-            self._is_due = bool(self._waiting)
-            if self._is_due:
-                self._loop.call_soon(self._take_turn, time.monotonic())
+            self._is_due = False
+            if self._waiting:
+                self._plan_turn()
 
     def _answer_all(self, waiting: list[Asker], is_busy: bool) -> None:
         replies, until, size = [], time.monotonic() + _LONGEST_HELD_SECONDS, 0

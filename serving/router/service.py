@@ -8,8 +8,9 @@ import msgspec
 
 from adindex.core.errors import InputError
 from adindex.core.times import to_micros
-from adindex.serving.api.lookup_routes import MANY, ONE, QUESTION, TimeSlice, name_of_lookup
+from adindex.serving.api.lookup_routes import MANY, ONE, QUESTION, name_of_lookup
 from adindex.serving.http.bodies import decode
+from adindex.serving.http.time_slice import TimeSlice
 from adindex.serving.metrics.shared_counters import SharedCounters
 from adindex.serving.protocol.answer_size import AnswerList, within_bound
 from adindex.serving.protocol.distinct_ads import EarlierAds

@@ -20,6 +20,7 @@ from adindex.serving.http.app import Api, Direct
 from adindex.serving.http.listener import bind
 from adindex.serving.http.openapi import Operation
 from adindex.serving.http.server import serve_http
+from adindex.serving.http.time_slice import TimeSlice
 from adindex.serving.metrics.shared_counters import SharedCounters, make_counters_file
 from adindex.serving.metrics.worker_status import FollowerHealth, WorkerStatus
 from tests.support.processes import eventually
@@ -40,6 +41,7 @@ class Worker:
         counters = SharedCounters(stack.enter_context(make_counters_file(1)).fileno(), 0)
         answers = {"/echo": self._echo, "/large": self._large, "/slow": self._slow, "/held": self._held}
         answers |= {"/slow-task": self._slow_task, "/large-when-released": self._large_when_released}
+        answers["/sliced"] = self._sliced
         operation = Operation("", Right.LOOKUP, str)
         direct = {path: Direct("other", answer, "", operation) for path, answer in answers.items()}
         direct["/v1/changes"] = direct["/echo"]
@@ -75,6 +77,12 @@ class Worker:
 
     async def _slow_task(self, body):
         return self._slow(body)
+
+    async def _sliced(self, body):
+        for _ in range(5):
+            self._slow(body)
+            await TimeSlice().yield_to_others()
+        return body
 
     async def _held(self, body):
         self.calls += 1
@@ -296,3 +304,17 @@ def test_a_burst_is_answered_and_a_standing_queue_is_shed(start, slow):
     _, headers, body = next(each for each in answers if each[0] == 503)
     assert headers["retry-after"] == "1" and "overloaded" in json.loads(body)["detail"]
     assert {ask(each, "/echo")[0] for each in crowd[:3]} == {200}
+
+
+def test_requests_that_take_many_slices_are_shed_too(start):
+    worker = start()
+    crowd = [worker.connect() for _ in range(100)]
+    assert ask(crowd[-1], "/echo")[0] == 200
+    for each in crowd:
+        each.sendall(request("/sliced") * 3)
+    statuses = []
+    for each in crowd:
+        with each.makefile("rb") as file:
+            statuses.append({read_answer(file)[0] for _ in range(3)})
+    assert statuses[:3] == [{200}] * 3
+    assert statuses.count({200, 503}) > len(crowd) // 4

@@ -129,6 +129,15 @@ def test_clients_that_pipeline_and_never_read_cost_little(server, post, one):
         assert process.memory_info().rss - before < 20 * MEGABYTE
 
 
+def read_answers(connection, count):
+    """The status and the `Retry-After` of each."""
+    with connection.makefile("rb") as file:
+        for _ in range(count):
+            status, headers = file.readline().split()[1], http.client.parse_headers(file)
+            file.read(int(headers["content-length"]))
+            yield status, headers["retry-after"]
+
+
 def test_a_busy_crowd_is_shed_beside_a_silent_one(server, post):
     process, address = psutil.Process(server.process.pid), ("127.0.0.1", server.http.base_url.port)
     # A filter is slow to read, so that one turn of the crowd is far longer than `max_queue_time`.
@@ -145,10 +154,9 @@ def test_a_busy_crowd_is_shed_beside_a_silent_one(server, post):
                 busy.sendall(asked * 20)
         finally:
             process.resume()
-        with crowd[199].makefile("rb") as newest:
-            while (status := newest.readline().split()[1]) == b"200":
-                newest.read(int(http.client.parse_headers(newest)["content-length"]))
-            assert (status, http.client.parse_headers(newest)["retry-after"]) == (b"503", "1")
+        # Any one of the newer connections may keep finding spare room, but most of them cannot.
+        answers = (answer for busy in reversed(crowd[100:200]) for answer in read_answers(busy, 20))
+        assert next((answer for answer in answers if answer[0] != b"200"), None) == (b"503", "1")
         assert post("changes", keyword("dress")).status_code == 200
     eventually(lambda: post("lookup", {}).status_code == 200)
 
