@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from adindex.batch.checks.statistics import measure
+from adindex.batch.checks.statistics import Statistics
 from adindex.batch.delta import write_delta
 from adindex.batch.engines.base import open_engine
 from adindex.batch.migrate import migrate
@@ -42,8 +42,9 @@ def _compact(work: Workspace, latest: Latest) -> Manifest | None:
     """Writes a new base, with the delta and the backlog in its rows and its index."""
     pending = PendingVersion.of_version(work, open_engine(work), latest.current, with_index=True)
     won = pending.drop_ended_rows(latest, pending.catch_up(latest))
+    statistics = Statistics(pending.rows, pending.mapping.timezone, work.deployment.now())
     with ThreadPoolExecutor() as threads:
-        measures = threads.submit(measure, work.deployment, pending.rows, pending.mapping.timezone)
+        measures = threads.submit(statistics.measures)
         pending.update_index(won)
     manifest = describe(work, latest, pending, "merge", latest.current.builds, measures.result())
     return publish(work, latest, pending, manifest)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import msgspec
 
 from adindex.batch.checks.rolled_back import rolled_back_by
-from adindex.batch.checks.statistics import measure
+from adindex.batch.checks.statistics import Statistics
 from adindex.batch.engines.base import open_engine
 from adindex.batch.engines.shard_files import split_file
 from adindex.batch.migrate import migrate
@@ -50,7 +50,7 @@ def rollback(
                 undone = beside_indexing.submit(rolled_back_by, work, target, latest.current)
                 pending.update_index(won)
             pending.snapshots = msgspec.structs.replace(target.snapshots, rolled_back=undone.result())
-            measures = measure(deployment, pending.rows, pending.mapping.timezone)
+            measures = Statistics(pending.rows, pending.mapping.timezone, deployment.now()).measures()
             manifest = describe(
                 work, latest, pending, "rollback", target.builds, measures, restored=target.version
             )

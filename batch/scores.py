@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from adindex.batch.checks.statistics import measure
+from adindex.batch.checks.statistics import Statistics
 from adindex.batch.engines.base import open_engine
 from adindex.batch.migrate import migrate
 from adindex.batch.pending_version import PendingVersion
@@ -24,7 +24,7 @@ def replace_scores(deployment: Deployment, scores: Path, progress: Progress = no
             pending = PendingVersion.of_version(work, engine, latest.current, with_index=True)
             won = pending.drop_ended_rows(latest, pending.catch_up(latest))
             pending.update_index(pending.replace_scores(scores, won))
-            measures = measure(deployment, pending.rows, pending.mapping.timezone)
+            measures = Statistics(pending.rows, pending.mapping.timezone, deployment.now()).measures()
             manifest = describe(work, latest, pending, "scores", latest.current.builds, measures)
             if published := publish(work, latest, pending, manifest):
                 return published

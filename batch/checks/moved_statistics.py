@@ -2,18 +2,16 @@
 
 from collections.abc import Callable, Iterable
 from functools import cache
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from adindex.batch.checks.bids import BID_COLUMNS, count_bids, count_moves, move_bids, summarize_bids
-from adindex.batch.checks.statistics import open_statistics
+from adindex.batch.checks.obstacles import AdCounter
 from adindex.batch.state.workspace import Workspace
 from adindex.core.model.tables import PARENTS, TABLES
 from adindex.core.store.manifest import Manifest
 from adindex.core.store.reports import Bids, Measures
-from adindex.core.store.row_files import row_writer
 from adindex.core.store.table_rows import TableRows, find_over
 from adindex.core.times import DAY, to_datetime
 
@@ -25,7 +23,7 @@ _LINEAGE = ("ads", "items", "ad_groups", "campaigns", "advertisers")
 
 
 def move_measures(work: Workspace, previous: Manifest, before: Tables, won: ByTable) -> Measures:
-    """What `measure` would give for the previous version's rows with the winners upserted."""
+    """What `Statistics.measures` would give for the previous version's rows with the winners upserted."""
     old, now = previous.measures, work.deployment.now()
 
     @cache
@@ -50,8 +48,8 @@ def move_measures(work: Workspace, previous: Manifest, before: Tables, won: ByTa
     servable = old.servable_ads
     if ads := _ads_under(after, won, pa.concat_tables(holds)):
         old_rows, new_rows = _ads_with_owners(before, won, ads)
-        servable -= _count_servable(work, previous, old_rows, before("holds"), old.measured_at)
-        servable += _count_servable(work, previous, new_rows, after("holds"), now)
+        servable -= _count_servable(previous, old_rows, before("holds"), old.measured_at)
+        servable += _count_servable(previous, new_rows, after("holds"), now)
     return Measures(
         rows=rows,
         rejected=rejected,
@@ -103,22 +101,10 @@ def _ads_with_owners(before: Tables, won: ByTable, ads: list[str]) -> tuple[ByTa
     return old, new
 
 
-def _count_servable(work: Workspace, manifest: Manifest, found: ByTable, holds: TableRows, now: int) -> int:
+def _count_servable(manifest: Manifest, found: ByTable, holds: TableRows, now: int) -> int:
     found = found | {"holds": pa.concat_tables(holds.pieces())}
-    folder = work.new_folder()
-    files = {
-        table: [_write(table, rows, folder / table)]
-        for table, rows in found.items()
-        if table in manifest.base_rows
-    }
-    with open_statistics(work.deployment, files, manifest.mapping.timezone, now) as statistics:
-        return statistics.servable_ads()
-
-
-def _write(table: str, rows: pa.Table, path: Path) -> Path:
-    with row_writer(path, table) as writer:
-        writer.write_table(rows)
-    return path
+    parts = {table: [rows] for table, rows in found.items() if table in manifest.base_rows}
+    return AdCounter(parts, manifest.mapping.timezone, now).count().servable
 
 
 def _distinct(columns: Iterable[pa.ChunkedArray]) -> list[str]:

@@ -5,13 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import duckdb
-import pyarrow.compute as pc
 
 from adindex.core.deployment import Deployment
 from adindex.core.errors import UnavailableError
 from adindex.core.model.rows import row_schema
-from adindex.core.model.tables import TABLES
-from adindex.core.store.row_files import Rows, cached_rows
+from adindex.core.store.row_files import Rows
 from adindex.importer.database import connect_within, error_message, literal
 
 _SQL_TYPES = {"bool": "BOOLEAN", "int64": "BIGINT", "double": "DOUBLE", "string": "VARCHAR"}
@@ -41,14 +39,3 @@ def live_rows(rows: Rows, table: str) -> str:
         return f"(FROM read_parquet([{files}], hive_partitioning = false) WHERE NOT deleted)"
     columns = (f'NULL::{_SQL_TYPES[str(field.type)]} AS "{field.name}"' for field in row_schema(table))
     return f"(SELECT {', '.join(columns)} LIMIT 0)"
-
-
-def define_tables(connection: duckdb.DuckDBPyConnection, rows: Rows) -> None:
-    for table in TABLES:
-        query = live_rows(rows, table)
-        if len(parts := rows.get(table, [])) == 1 and (cached := cached_rows(parts[0])) is not None:
-            connection.register(f"cached_{table}", cached)
-            query = f"FROM cached_{table}"
-            if pc.any(cached["deleted"]).as_py():  # A filter has Arrow go through the rows at each scan.
-                query += " WHERE NOT deleted"
-        connection.execute(f"CREATE VIEW {table} AS {query}")

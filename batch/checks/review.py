@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from adindex.batch.checks.comparison import compare_rows, rejected_changes
 from adindex.batch.checks.limits import run_checks
-from adindex.batch.checks.statistics import Statistics, measure, open_statistics
+from adindex.batch.checks.statistics import Statistics
 from adindex.batch.engines.base import Engine
 from adindex.batch.pending_version import PendingVersion, served_rows
 from adindex.batch.state.workspace import Latest, Workspace
@@ -37,11 +37,11 @@ def review_build(
     work: Workspace, latest: Latest, pending: PendingVersion, imported: Imported[list[Path]]
 ) -> Review:
     work.progress(_STAGE, 0, 2)
-    with open_statistics(work.deployment, pending.rows, pending.mapping.timezone) as statistics:
-        servable, showable, obstacles = statistics.count_ads()
-        measures = statistics.measures(servable)
-        tables = {table: _report_table(table, imported, statistics) for table in imported.rows}
-        warnings = list(_warnings(statistics, measures, tables))
+    statistics = Statistics(pending.rows, pending.mapping.timezone, work.deployment.now())
+    servable, showable, obstacles = statistics.count_ads()
+    measures = statistics.measures(servable)
+    tables = {table: _report_table(table, imported, statistics) for table in imported.rows}
+    warnings = list(_warnings(statistics, measures, tables))
     work.progress(_STAGE, 1, 2)
     served, served_files, found_damage = _measure_served(work, latest, pending.engine)
     if found_damage:
@@ -86,7 +86,7 @@ def _measure_served(work: Workspace, latest: Latest, engine: Engine) -> tuple[Me
     # Holds expire, so with them the recorded count may be out of date even if nothing has changed.
     if not latest.backlog.batches and not any(TABLES[table].expires for table in rows):
         return manifest.measures, rows, found_damage
-    return measure(work.deployment, rows, manifest.mapping.timezone), rows, found_damage
+    return Statistics(rows, manifest.mapping.timezone, work.deployment.now()).measures(), rows, found_damage
 
 
 def _report_table(table: str, imported: Imported[list[Path]], statistics: Statistics) -> TableReport:

@@ -5,7 +5,7 @@ from unittest.mock import patch
 import msgspec
 
 from adindex.batch import delta
-from adindex.batch.checks.statistics import open_statistics
+from adindex.batch.checks.statistics import Statistics
 from adindex.core.store.table_rows import rows_of
 
 
@@ -17,10 +17,8 @@ def assert_measures_are_those_of_a_recount(site, manifest):
     kept = manifest.measures
     with site.store.folder.scratch() as folder:
         rows = {table: each.files(folder) for table, each in rows_of(site.store, manifest).items()}
-        with open_statistics(
-            site.deployment, rows, manifest.mapping.timezone, kept.measured_at
-        ) as statistics:
-            found, expected = _reported(kept), _reported(statistics.measures())
+        recounted = Statistics(rows, manifest.mapping.timezone, kept.measured_at).measures()
+    found, expected = _reported(kept), _reported(recounted)
     assert found == expected, f"{found}\nand not {expected}"
 
 
