@@ -17,6 +17,8 @@ Parts: TypeAlias = Mapping[str, Sequence[Path | pa.Table]]
 """Like `Rows`, but a part may be in memory."""
 Values = NDArray[Any]
 
+_WORTH_COMPILED_CODE = 100_000
+
 
 def living_pieces(
     parts: Parts, table: str, columns: Sequence[str], number: int | None = None
@@ -35,10 +37,16 @@ def living_rows(parts: Parts, table: str, columns: Sequence[str], number: int | 
 
 
 def places_among(references: pa.ChunkedArray, ids: pa.ChunkedArray) -> Values:
-    """Where the row is that each one names, or -1."""
+    """The place of the row that each one names, or -1. No id is empty, or comes twice."""
     if not len(ids) or references.null_count == len(references):
-        return np.full(len(references), -1, np.int32)
-    return np.asarray(pc.index_in(references, ids, skip_nulls=True).fill_null(-1))
+        return np.full(len(references), -1)
+    if len(references) + len(ids) < _WORTH_COMPILED_CODE:
+        return np.array(pc.index_in(references, ids).fill_null(-1), np.int64)
+    from adindex.core.index.structures.symbols import find_among  # Slow to load, and a delta needs none.
+
+    places = find_among(references, ids)
+    places -= 1
+    return places
 
 
 def count_orphans(parts: Parts, table: str) -> int:
@@ -58,7 +66,7 @@ def count_orphans(parts: Parts, table: str) -> int:
                 is_missing = np.asarray(rows[column].is_valid())
                 for each in searched if is_missing.any() else ():
                     ids = living_rows(parts, parent, ["id"], each)["id"]
-                    is_missing &= ~np.asarray(pc.is_in(rows[column], ids))
+                    is_missing &= places_among(rows[column], ids) < 0
                 is_orphan |= is_missing
             count += int(np.count_nonzero(is_orphan & np.asarray(rows["rejected"].is_null())))
     return count

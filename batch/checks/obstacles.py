@@ -158,10 +158,10 @@ class AdCounter:
     def _held_until(self, references: pa.ChunkedArray, owner: str) -> Values:
         """When the last hold ends on the row that each one names."""
         owners = self._holds[owner]
-        # Several holds on one row all find the first of them. The spare place is for those with no owner.
-        ends = np.full(len(owners) + 1, NO_CLOCK)
-        np.maximum.at(ends, places_among(owners, owners), self._clocks.ends(self._holds["expires_at"]))
-        return _inherited(ends[:-1], places_among(references, owners), NO_CLOCK)
+        held = pa.chunked_array([owners.drop_null().unique()])
+        ends = np.full(len(held) + 1, NO_CLOCK)  # The spare place is for the holds on other tables.
+        np.maximum.at(ends, places_among(owners, held), self._clocks.ends(self._holds["expires_at"]))
+        return _inherited(ends[:-1], places_among(references, held), NO_CLOCK)
 
     def _outside_window(self, rows: pa.Table, clock: Values) -> Values:
         has_ended = self._clocks.ends(rows["ends_at"]) <= clock

@@ -70,6 +70,8 @@ class Statistics:
             flag = np.asarray(bids.is_valid()).view(np.uint8) + np.uint8(1)
             flag += np.asarray(pc.less_equal(bids, 0).fill_null(False))
             flag *= np.asarray(rows["active"])
-            flags.reshape(-1)[places * 4 + flag] = True
+            places *= 4
+            places += flag
+            flags.reshape(-1)[places] = True
         self._orphaned_keywords[number] = orphans
         return KeywordBids(*flags[:-1, 1:].T)

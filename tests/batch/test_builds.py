@@ -6,7 +6,6 @@ import pytest
 
 from adindex.core.errors import InputError, RefusedError
 from adindex.core.model.events import NO_ROW, Event
-from adindex.core.store.row_files import cached_rows
 from adindex.core.times import DAY, HOUR, MINUTE, now
 from adindex.importer.snapshot import staging
 from adindex.importer.snapshot.pipeline import import_snapshots
@@ -64,7 +63,7 @@ def test_rows_in_memory_keep_none_of_the_source_batch(shop, monkeypatch):
 
     monkeypatch.setattr(staging, "read_kept", noting_texts)
     shop.snapshot("keywords", [keyword(f"k{n}") for n in range(200)])
-    cached = cached_rows(import_snapshots(shop.config, shop.folder / "rows").rows["keywords"])
+    cached = import_snapshots(shop.config, shop.folder / "rows").rows["keywords"].rows
     assert cached["id"].to_pylist() == [f"k{n}" for n in range(200)]
     assert cached["id"].chunk(0).buffers()[2].address not in {each.address for each in source_texts}
 

@@ -41,8 +41,8 @@ _RULE = f"{_ALTERNATIVE}|{_listed('[', _ALTERNATIVE, ']')}"
 
 def plain_rules(texts: pa.Array) -> pa.Array:
     """Null for a text that is spelled in any other way."""
-    [(text, offsets)] = chunks_of(pc.ascii_lower(only_matching(texts, _RULE)))
-    written = np.empty(_MOST_GROWTH * (offsets[-1] - offsets[0]), np.uint8)
+    size, [(text, offsets)] = chunks_of(pc.ascii_lower(only_matching(texts, _RULE)))
+    written = np.empty(_MOST_GROWTH * size, np.uint8)
     ends = np.zeros(len(offsets), np.int64)
     leaves = np.empty(np.diff(offsets).max() // 2 + 1, _LEAF)
     _rewrite_all(text, offsets, leaves, _OPENINGS, _OPENING_STARTS, written, ends)

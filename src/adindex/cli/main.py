@@ -22,7 +22,7 @@ from adindex.cli.options import ConfigOption
 from adindex.cli.output import printable
 from adindex.cli.plain_options import Command, Group
 from adindex.cli.supervisor import end_with_supervisor
-from adindex.core.allocator import reuse_memory_up_to
+from adindex.core.allocator import reuse_memory_up_to, share_memory_between_threads
 from adindex.core.errors import AdindexError
 from adindex.core.logs import without_secrets
 
@@ -76,7 +76,9 @@ def main() -> None:
     command = "".join(sys.argv[1:2])
     _spare_idle_work(command)
     if command in _PUBLISHING:
-        reuse_memory_up_to(32 << 20, kept=256 << 20)  # Else each large array gets newly cleared pages.
+        # Larger arrays get huge pages, which are quick to make, and which the system can use again for files.
+        reuse_memory_up_to(4 << 20, kept=256 << 20)
+        share_memory_between_threads()
     try:
         make_app(command)(prog_name="adindex")
     except (AdindexError, OSError) as error:

@@ -3,7 +3,7 @@
 import ctypes
 import platform
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def reuse_memory_up_to(size: int, kept: int | None = None) -> None:
@@ -14,6 +14,12 @@ def reuse_memory_up_to(size: int, kept: int | None = None) -> None:
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, size)
         ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, kept or 4 * size)
+
+
+def share_memory_between_threads() -> None:
+    """Else what one thread has freed lies idle while another takes fresh pages."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def release_freed_memory() -> None:

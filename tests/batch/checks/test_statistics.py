@@ -3,16 +3,18 @@
 import random
 from collections import defaultdict
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 import pytest
 
+from adindex.batch.checks import living_rows
 from adindex.batch.checks.statistics import Statistics
 from adindex.core.model.rows import row_schema
 from adindex.core.model.shards import split_rows
 from adindex.core.model.tables import CAMPAIGN_KINDS, TABLES
-from adindex.core.store.row_files import row_writer
+from adindex.core.store.row_files import read_pieces, row_writer
 from adindex.core.times import to_micros
 
 NOW = datetime(2027, 3, 1, 12, tzinfo=UTC)
@@ -131,8 +133,11 @@ def is_orphan(table, row, living):
     )
 
 
-@pytest.mark.parametrize("shards", [1, 3])
-def test_statistics_equal_those_of_a_plain_walk(tmp_path, shards):
+@pytest.mark.parametrize(("shards", "is_compiled"), [(1, True), (3, False)])
+def test_statistics_equal_those_of_a_plain_walk(tmp_path, monkeypatch, shards, is_compiled):
+    monkeypatch.setattr(living_rows, "read_pieces", partial(read_pieces, size=30))
+    if is_compiled:
+        monkeypatch.setattr(living_rows, "_WORTH_COMPILED_CODE", 0)
     seen = set()
     for seed in range(40):
         rng = random.Random(seed)

@@ -19,6 +19,13 @@ from adindex.core.index.slot_order import in_slot_order
 from adindex.core.index.structures import symbols
 from adindex.core.index.structures.sorted_lists import Members, _in_order
 from adindex.core.index.structures.symbols import all_symbols, find_all, intern, sorted_symbols
+from adindex.core.index.write.keywords import (
+    groups_of,
+    match_types_of,
+    matches_of,
+    put_keywords,
+    store_keywords,
+)
 from adindex.core.index.write.pieces import split_texts
 from adindex.core.model.rows import row_schema
 from adindex.core.model.tables import MATCH_TYPES, TABLES
@@ -85,9 +92,15 @@ def shop():
 def test_a_build_in_threads_stores_what_one_thread_writes_and_seals(tmp_path, monkeypatch, piece):
     monkeypatch.setattr(builder, "read_pieces", partial(read_pieces, size=piece))
     tables, alone = shop(), Index.empty(Mapping({}, TextRules(), None))
+    arrays, first = alone.arrays, tables["keywords"].slice(0, piece)
+    stored_first = store_keywords(arrays, first)  # Their texts come before any payload.
     for table in filter(tables.__contains__, builder._IN_ORDER):
         for start in range(0, len(tables[table]), piece):
-            alone.write(table, in_slot_order(alone.arrays, table, tables[table].slice(start, piece)))
+            if (table, start) == ("keywords", 0):
+                matches = matches_of(arrays, alone.reader, first, match_types_of(first))
+                put_keywords(arrays, stored_first, groups_of(arrays, first), matches)
+            else:
+                alone.write(table, in_slot_order(arrays, table, tables[table].slice(start, piece)))
     alone.seal()
     stored, _ = map_files(built(tmp_path, **tables))
     for name in STORED:

@@ -9,25 +9,20 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from adindex.core.allocator import release_freed_memory
 from adindex.core.config.tables import Mapping
 from adindex.core.index.files import Wear, map_files, write_files
 from adindex.core.index.index import Index
+from adindex.core.index.keyword_writer import KeywordWriter, Read
 from adindex.core.index.layout import SYMBOL_TABLES, Ints
 from adindex.core.index.shard_filter import scores_of_known_ads, share_of_changes
 from adindex.core.index.slot_order import in_slot_order
 from adindex.core.index.write.arrow_columns import chosen_rows
-from adindex.core.index.write.keywords import (
-    StoredKeywords,
-    match_types_of,
-    matches_of,
-    put_keywords,
-    store_keywords,
-)
 from adindex.core.model.bundles import without_bundles
 from adindex.core.model.tables import TABLES
 from adindex.core.progress import Progress, no_progress
 from adindex.core.store.manifest import parts_read_by
-from adindex.core.store.row_files import Rows, read_pieces
+from adindex.core.store.row_files import Rows, forget_cached_rows, read_pieces
 from adindex.core.store.table_rows import TableRows
 from adindex.core.threads import one_ahead
 
@@ -57,29 +52,32 @@ def build_index(
 
 def _build_in_steps(index: Index, parts: Rows, wear: Wear, progress: Progress) -> Iterator[list[str]]:
     """Each step names arrays that are finished. The disk is slow, so it gets them as early as it can."""
-    unfinished: list[tuple[StoredKeywords, Future[Ints]]] = []
-
-    def finish_keywords() -> None:
-        for stored, matches in unfinished:
-            put_keywords(index.arrays, stored, matches.result())
-        unfinished.clear()
-
-    with ThreadPoolExecutor(1) as trie:
-        for table, usable, count, matches in _pieces(index, parts, trie):
-            progress("index", list(parts).index(table), len(parts) + 1)
-            if table == "scores" and index.mapping.shards > 1:
-                usable = scores_of_known_ads(index, usable)
-                count = len(usable)
-            if matches:
-                yield index.seal_ads()
-                finish_keywords()
-                unfinished.append((store_keywords(index.arrays, usable), matches))
-            else:
-                index.write(table, in_slot_order(index.arrays, table, usable))
-            wear.built_rows += count
+    with ThreadPoolExecutor(1) as beside:
+        keywords = KeywordWriter(index, beside)
+        yield from _write_tables(index, parts, keywords, wear, progress)
+        forget_cached_rows(chain.from_iterable(parts.values()))
+        release_freed_memory()  # The system can then use it to cache the files.
         yield index.seal_symbols([name for name in SYMBOL_TABLES if name != "words"])
-        finish_keywords()
+        keywords.finish()
     yield from index.seal_in_steps()
+
+
+def _write_tables(
+    index: Index, parts: Rows, keywords: KeywordWriter, wear: Wear, progress: Progress
+) -> Iterator[list[str]]:
+    for table, usable, count, matches in _pieces(parts, keywords):
+        progress("index", list(parts).index(table), len(parts) + 1)
+        if table == "scores" and index.mapping.shards > 1:
+            usable = scores_of_known_ads(index, usable)
+            count = len(usable)
+        if matches:
+            yield index.seal_ads()
+            keywords.write(usable, matches)
+        else:
+            if TABLES[table].has_payload and usable["payload"].null_count < len(usable):
+                keywords.wait_for_texts()
+            index.write(table, in_slot_order(index.arrays, table, usable))
+        wear.built_rows += count
 
 
 def merge_index(
@@ -109,26 +107,25 @@ def merge_index(
     return paths
 
 
-def _pieces(index: Index, rows: Rows, trie: ThreadPoolExecutor) -> Iterator[_Piece]:
+def _pieces(parts: Rows, keywords: KeywordWriter) -> Iterator[_Piece]:
     """One thread reads the next piece while the last is written, and another puts keywords in the trie."""
-
-    def match(keywords: pa.Table) -> Ints:
-        return matches_of(index.arrays, index.reader, keywords, match_types_of(keywords))
+    tables = {table: _read_table(table, paths) for table, paths in parts.items()}
+    if "keywords" in tables:
+        tables["keywords"] = keywords.store_first(tables["keywords"])
 
     def read(table: str) -> Iterator[_Piece]:
-        for usable, count in _read_table(table, rows[table]):
-            yield _Piece(table, usable, count, trie.submit(match, usable) if table == "keywords" else None)
+        for usable, count in tables[table]:
+            yield _Piece(table, usable, count, keywords.match(usable) if table == "keywords" else None)
 
     # Nothing is read ahead from one of these groups of tables into the next.
-    for _, tables in groupby(rows, _WRITTEN_BESIDE_TRIE.__contains__):
-        pieces = {table: read(table) for table in tables}
+    for _, group in groupby(tables, _WRITTEN_BESIDE_TRIE.__contains__):
+        pieces = {table: read(table) for table in group}
         if "keywords" in pieces:  # The trie takes longest, so its first piece is begun at once.
             pieces["keywords"] = chain(list(islice(pieces["keywords"], 1)), pieces["keywords"])
         yield from one_ahead(chain.from_iterable(pieces.values()))
 
 
-def _read_table(table: str, paths: list[Path]) -> Iterator[tuple[pa.Table, int]]:
-    """Pieces of the rows that the index needs, each with the number of rows that were read for it."""
+def _read_table(table: str, paths: list[Path]) -> Iterator[Read]:
     # Tombstones and rejected rows are as good as absent, except the guards that stop their owners.
     # Those may share an id, so they have to be written together.
     stopping = []

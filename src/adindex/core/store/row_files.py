@@ -1,6 +1,6 @@
 """Parquet files of mapped rows. They are read a piece at a time, so memory does not follow their size."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path, PosixPath
 
@@ -28,20 +28,22 @@ class _CachedPath(PosixPath):
 
 
 def with_cached_rows(path: Path, rows: pa.Table | None) -> Path:
-    """The same path, through which the file's rows are read from memory for as long as it is in use."""
+    """The same path, through which the file's rows are read from memory until they are forgotten."""
     cached = _CachedPath(path)
     cached.rows = rows
     return cached
 
 
-def cached_rows(path: Path) -> pa.Table | None:
-    return path.rows if isinstance(path, _CachedPath) else None
+def forget_cached_rows(paths: Iterable[Path]) -> None:
+    for path in paths:
+        if isinstance(path, _CachedPath):
+            path.rows = None
 
 
 def read_pieces(
     path: Path, columns: list[str] | None = None, use_threads: bool = True, size: int = _ROWS_AT_ONCE
 ) -> Iterator[pa.Table]:
-    if (rows := cached_rows(path)) is not None:
+    if isinstance(path, _CachedPath) and (rows := path.rows) is not None:
         rows = rows.select(columns or rows.column_names)
         yield from (rows.slice(start, size) for start in range(0, len(rows), size))
         return

@@ -1,6 +1,7 @@
 """Strings to numbers, through hash tables that live in the index's own files."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import starmap
 from typing import TypeAlias
 
 import numpy as np
@@ -71,8 +72,7 @@ def _count_of(strings: Strings, only: Flags | None) -> int:
 
 
 def _add(arrays: Arrays, name: str, strings: Strings, only: Flags | None, table: Records) -> Ints:
-    chunks = chunks_of(strings)
-    size = sum(int(offsets[-1] - offsets[0]) for _, offsets in chunks)
+    size, chunks = chunks_of(strings)
     if arrays.used[f"{name}.text"] + size > LOW_HALF:
         raise InputError(f"The index's {name} would pass 4 GB. Shorten the payloads, or raise `shards`.")
     arrays.reserve(f"{name}.text", size)
@@ -87,11 +87,21 @@ def _add(arrays: Arrays, name: str, strings: Strings, only: Flags | None, table:
 def find_all(arrays: Arrays, name: str, strings: Strings, only: Flags | None = None) -> Ints:
     """Each string's symbol, or 0."""
     found = np.ones(len(strings), np.int64) if only is None else only.astype(np.int64)
-    _look_up_chunks(getattr(arrays, name), 0, chunks_of(strings), found)
+    _look_up_chunks(getattr(arrays, name), 0, chunks_of(strings)[1], found)
     return found
 
 
-def _look_up_chunks(symbols: Symbols, count: int, chunks: list[_Chunk], found: Ints) -> int:
+def find_among(strings: Strings, known: pa.ChunkedArray) -> Ints:
+    """Each string's place among distinct ones, from 1, or 0. Arrow takes half as long again."""
+    text, ends = _flatten_array(known.cast(pa.large_string()).combine_chunks())
+    symbols = Symbols(text.copy(), ends.astype(np.uint32), np.zeros(4 * len(ends), np.int32))
+    _rehash(symbols, np.arange(1, len(ends)), False)
+    found = np.ones(len(strings), np.int64)
+    _look_up_chunks(symbols, 0, chunks_of(strings)[1], found)
+    return found
+
+
+def _look_up_chunks(symbols: Symbols, count: int, chunks: Iterator[_Chunk], found: Ints) -> int:
     """Skips the strings whose `found` is 0. Adds the new ones, unless `count` is 0. Gives the new count."""
     tags = np.zeros(len(symbols.table) if len(found) > len(symbols.table) // 16 else 0, np.uint8)
     for text, offsets in chunks:
@@ -134,12 +144,17 @@ def with_table(symbols: Symbols, count: int, size: int) -> Symbols:
     return resized
 
 
-def chunks_of(strings: Strings) -> list[_Chunk]:
-    # Numba would compile again for each mix of types, and of writable and read-only.
-    chunks = [(text, offsets.astype(np.int64, copy=False)) for text, offsets in _flatten(strings)]
-    for text, offsets in chunks:
-        text.flags.writeable = offsets.flags.writeable = False
-    return chunks
+def chunks_of(strings: Strings) -> tuple[int, Iterator[_Chunk]]:
+    """Also gives the bytes of all their text."""
+    chunks = _flatten(strings)
+    return sum(int(offsets[-1] - offsets[0]) for _, offsets in chunks), starmap(_as_compiled, chunks)
+
+
+def _as_compiled(text: Bytes, offsets: Records) -> _Chunk:
+    """Numba would compile again for each mix of types, and of writable and read-only."""
+    offsets = offsets.astype(np.int64, copy=False)
+    text.flags.writeable = offsets.flags.writeable = False
+    return text, offsets
 
 
 def _flatten(strings: Strings) -> list[_Chunk]:

@@ -23,7 +23,6 @@ class StoredKeywords(NamedTuple):
     slots: Ints
     """Nothing refers to a keyword, so one that has never been active has none, and is 0."""
     bids: Ints
-    groups: Ints
     texts: Ints
 
 
@@ -40,7 +39,7 @@ def matches_of(arrays: Arrays, reader: TextReader, rows: pa.Table, match_types: 
 
 
 def store_keywords(arrays: Arrays, rows: pa.Table) -> StoredKeywords:
-    """Stores their ids, texts and payloads. Another thread may run `matches_of` meanwhile."""
+    """Stores their ids, texts and payloads. Other threads may meanwhile write whatever has no payload."""
     active = flags_of(rows)
     may_be_known = arrays.used["keywords"] > 1 and not active.all()
     slots = intern(arrays, "keyword_ids", rows["id"], active)
@@ -52,8 +51,11 @@ def store_keywords(arrays: Arrays, rows: pa.Table) -> StoredKeywords:
         arrays.extend_to("keyword_payloads", arrays.used["keywords"])
         present = arrays.keyword_payloads[slots]
         arrays.keyword_payloads[slots] = store_texts(arrays, rows["payload"], present, has_slot)
-    groups = intern_references(arrays, "ad_group_ids", rows["ad_group_id"], active)
-    return StoredKeywords(slots, _pack_bids(arrays, rows["bid_micros"], has_slot), groups, texts)
+    return StoredKeywords(slots, _pack_bids(arrays, rows["bid_micros"], has_slot), texts)
+
+
+def groups_of(arrays: Arrays, rows: pa.Table) -> Ints:
+    return intern_references(arrays, "ad_group_ids", rows["ad_group_id"], flags_of(rows))
 
 
 def _pack_bids(arrays: Arrays, column: pa.ChunkedArray, only: Flags) -> Ints:
@@ -65,9 +67,9 @@ def _pack_bids(arrays: Arrays, column: pa.ChunkedArray, only: Flags) -> Ints:
     return bids
 
 
-def put_keywords(arrays: Arrays, stored: StoredKeywords, matches: Ints) -> Ints:
+def put_keywords(arrays: Arrays, stored: StoredKeywords, groups: Ints, matches: Ints) -> Ints:
     """Uses up the columns that it is given. Gives the slots whose postings may no longer be enough."""
-    slots, bids, groups, texts = stored
+    slots, bids, texts = stored
     left = np.empty((2, len(slots)), np.int64)
     raised, leaving, arriving = _put_all(arrays, slots, bids, groups, matches, texts, *left)
     if leaving or arriving:

@@ -20,8 +20,7 @@ def split_texts(
 
     A text that `only` leaves out has no pieces.
     """
-    chunks = chunks_of(texts)
-    size = sum(int(offsets[-1] - offsets[0]) for _, offsets in chunks)
+    size, chunks = chunks_of(texts)
     most = (size + len(texts)) // 2
     known = Symbols(np.empty(size, np.uint8), np.empty(most + 1, np.uint32), np.zeros(0, np.int32))
     chosen, starts = np.empty(most, np.int32), np.zeros(len(texts) + 1, np.int64)

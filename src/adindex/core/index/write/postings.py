@@ -153,6 +153,8 @@ def _bound_all(arrays: Arrays, keys: Ints, bids: Ints, groups: Ints, bounds: NDA
 def _place_all(arrays: Arrays, keys: Ints, bounds: NDArray[np.float64], ranks: Ints, groups: Ints) -> None:
     """Fills each list from its end, which is where its place in `posting_starts` begins."""
     for row in range(len(keys) - 1, -1, -1):
+        prefetch(arrays.posting_starts, keys[max(row - 2 * _LOOK_AHEAD, 0)])
+        prefetch(arrays.postings, arrays.posting_starts[keys[max(row - _LOOK_AHEAD, 0)]] - 1)
         arrays.posting_starts[keys[row]] -= 1
         posting = arrays.postings[arrays.posting_starts[keys[row]]]
         posting["bound"], posting["rank"], posting["group"] = bounds[row], ranks[row], groups[row]

@@ -17,7 +17,13 @@ from adindex.core.index.structures.symbols import intern, intern_references, sto
 from adindex.core.index.write import programs
 from adindex.core.index.write.arrow_columns import flags_of, integers_of, moments_of, numbers_among
 from adindex.core.index.write.guards import write_guards
-from adindex.core.index.write.keywords import match_types_of, matches_of, put_keywords, store_keywords
+from adindex.core.index.write.keywords import (
+    groups_of,
+    match_types_of,
+    matches_of,
+    put_keywords,
+    store_keywords,
+)
 from adindex.core.model.tables import CAMPAIGN_KINDS, TABLES
 from adindex.core.text.reader import TextReader
 
@@ -140,7 +146,7 @@ class RecordWriter:
         has_new_text = arrays.keywords["text"][stored.slots] != stored.texts
         if (reworded := has_new_text | (matches & MATCH_TYPE_MASK != match_types)).any():
             matches[reworded] = matches_of(arrays, self._reader, rows, match_types * reworded)[reworded]
-        self.touched.raised_keywords.append(put_keywords(arrays, stored, matches))
+        self.touched.raised_keywords.append(put_keywords(arrays, stored, groups_of(arrays, rows), matches))
 
     TABLE_WRITERS: ClassVar[dict[str, Callable[["RecordWriter", pa.Table], None]]] = {
         "advertisers": _write_advertisers,
