@@ -18,6 +18,7 @@ from adindex.core.store.checksums import sealing_writer
 
 _HEADER = "header"
 _WRITERS = 2
+_PAGES_AT_ONCE = 256  # A server that loads a version can make way for lookups only between calls.
 # These are replaced whole, and their length is their meaning.
 _EXACT_SIZE = ("table", "ads_by_id", "posting_starts", "postings")
 
@@ -49,7 +50,9 @@ def touch_pages(arrays: Arrays) -> None:
     """Maps every page now, or the first lookups of a version would wait while each is."""
     for name in STORED:
         # Lookups prefetch place 0 even of an array that is empty.
-        arrays[name][: arrays.used[name] + 1].view(np.uint8)[:: mmap.PAGESIZE].sum()
+        pages = arrays[name][: arrays.used[name] + 1].view(np.uint8)[:: mmap.PAGESIZE]
+        for start in range(0, len(pages), _PAGES_AT_ONCE):
+            pages[start : start + _PAGES_AT_ONCE].sum()
 
 
 def write_files(
