@@ -1,8 +1,9 @@
 """Some columns of a version's rows without its tombstones, and the rows that those name."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import reduce
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,9 @@ from numpy.typing import NDArray
 from adindex.core.model.rows import row_schema
 from adindex.core.model.tables import TABLES
 from adindex.core.store.row_files import read_pieces
+
+if TYPE_CHECKING:
+    from adindex.core.index.arrays import Symbols
 
 Parts: TypeAlias = Mapping[str, Sequence[Path | pa.Table]]
 """Like `Rows`, but a part may be in memory."""
@@ -36,17 +40,29 @@ def living_rows(parts: Parts, table: str, columns: Sequence[str], number: int | 
     return pa.concat_tables([*living_pieces(parts, table, columns, number)] or [none])
 
 
-def places_among(references: pa.ChunkedArray, ids: pa.ChunkedArray) -> Values:
-    """The place of the row that each one names, or -1. No id is empty, or comes twice."""
-    if not len(ids) or references.null_count == len(references):
-        return np.full(len(references), -1)
-    if len(references) + len(ids) < _WORTH_COMPILED_CODE:
-        return np.array(pc.index_in(references, ids).fill_null(-1), np.int64)
-    from adindex.core.index.structures.symbols import find_among  # Slow to load, and a delta needs none.
+class Ids:
+    """Some rows' ids, of which none is empty or comes twice."""
 
-    places = find_among(references, ids)
-    places -= 1
-    return places
+    def __init__(self, ids: pa.ChunkedArray) -> None:
+        self._ids = ids
+        self._symbols: Symbols | None = None
+
+    def __len__(self) -> int:
+        return len(self._ids)
+
+    def places_of(self, references: pa.ChunkedArray) -> Values:
+        """The place of the row that each one names, or -1."""
+        if not len(self) or references.null_count == len(references):
+            return np.full(len(references), -1)
+        if len(references) + len(self) < _WORTH_COMPILED_CODE:
+            return np.array(pc.index_in(references, self._ids).fill_null(-1), np.int64)
+        # Slow to load, and a delta needs none of it.
+        from adindex.core.index.structures.symbols import as_symbols, find_among
+
+        self._symbols = self._symbols or as_symbols(self._ids)
+        places = find_among(self._symbols, references)
+        places -= 1
+        return places
 
 
 def count_orphans(parts: Parts, table: str) -> int:
@@ -58,15 +74,27 @@ def count_orphans(parts: Parts, table: str) -> int:
     }
     count = 0
     for number in range(len(parts[table]) if parents else 0):
-        for rows in living_pieces(parts, table, [*parents, "rejected"], number):
-            is_orphan = np.zeros(len(rows), np.bool_)
-            for column, parent in parents.items():
-                # An ad group is in the part that has the rows which name it.
-                searched = [number] if column == TABLES[table].shard_by else range(len(parts.get(parent, [])))
-                is_missing = np.asarray(rows[column].is_valid())
-                for each in searched if is_missing.any() else ():
-                    ids = living_rows(parts, parent, ["id"], each)["id"]
-                    is_missing &= places_among(rows[column], ids) < 0
-                is_orphan |= is_missing
-            count += int(np.count_nonzero(is_orphan & np.asarray(rows["rejected"].is_null())))
+        missing = (_name_missing_rows(parts, table, number, *each) for each in parents.items())
+        is_usable = _flags(
+            rows["rejected"].is_null() for rows in living_pieces(parts, table, ["rejected"], number)
+        )
+        count += int(np.count_nonzero(reduce(np.logical_or, missing) & is_usable))
     return count
+
+
+def _name_missing_rows(parts: Parts, table: str, number: int, column: str, parent: str) -> Values:
+    """A flag for each row of a part. Only one part of the parent is in memory at a time."""
+
+    def references() -> Iterator[pa.ChunkedArray]:
+        return (rows[column] for rows in living_pieces(parts, table, [column], number))
+
+    is_missing = _flags(each.is_valid() for each in references())
+    # An ad group is in the part that has the rows which name it.
+    for searched in [number] if column == TABLES[table].shard_by else range(len(parts.get(parent, []))):
+        if is_missing.any() and (ids := Ids(living_rows(parts, parent, ["id"], searched)["id"])):
+            is_missing &= _flags(ids.places_of(each) < 0 for each in references())
+    return is_missing
+
+
+def _flags(pieces: Iterable[pa.ChunkedArray | Values]) -> Values:
+    return np.concatenate([np.zeros(0, np.bool_), *(np.asarray(each, np.bool_) for each in pieces)])

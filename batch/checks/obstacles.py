@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from adindex.batch.checks.clocks import NO_CLOCK, Clocks
-from adindex.batch.checks.living_rows import Parts, Values, living_pieces, living_rows, places_among
+from adindex.batch.checks.living_rows import Ids, Parts, Values, living_pieces, living_rows
 from adindex.core.model.tables import CAMPAIGN_KINDS, TABLES
 from adindex.core.store.reports import Obstacle
 
@@ -60,7 +60,7 @@ class KeywordBids(NamedTuple):
 class _Owners(NamedTuple):
     """Campaigns or ad groups, with what they pass down."""
 
-    ids: pa.ChunkedArray
+    ids: Ids
     obstacles: Values
     clock: Values
     held_until: Values
@@ -68,20 +68,20 @@ class _Owners(NamedTuple):
 
 
 class AdCounter:
-    """Holds the campaigns, the items and one part's ad groups in memory, and reads the ads in pieces."""
+    """Keeps the campaigns, items, holds and one part's ad groups in memory, and reads the ads in pieces."""
 
     def __init__(self, parts: Parts, timezone: str | None, now: int) -> None:
         self._parts, self._clocks = parts, Clocks(timezone, now)
-        self._holds = living_rows(parts, "holds", ["active", "expires_at", *TABLES["holds"].owners])
-        self._holds = self._holds.filter(self._holds["active"])
-        self._items = living_rows(parts, "items", _STATE)
+        self._holds = self._read_holds()
+        items = living_rows(parts, "items", _STATE)
+        self._items, self._item_obstacles = Ids(items["id"]), _stopped(items, "its item")
         self._campaigns = self._read_campaigns()
 
     def count(self, keyword_bids: Callable[[int], KeywordBids] | None = None) -> AdCounts:
         """Without a way to get each part's bids, only `servable` is whole."""
         servable = showable = 0
         stopped, examples = Counter[str](), dict[str, str]()
-        worthless = self._worthless_ads() if keyword_bids else pa.array([], pa.string())
+        worthless = Ids(self._worthless_ads() if keyword_bids else pa.chunked_array([], pa.string()))
         for number in range(len(self._parts.get("ads", []))):
             groups, needs_item = self._read_groups(number, keyword_bids and keyword_bids(number))
             for ads in living_pieces(self._parts, "ads", [*_STATE, "ad_group_id", "item_id"], number):
@@ -101,23 +101,23 @@ class AdCounter:
     def _read_campaigns(self) -> _Owners:
         advertisers = living_rows(self._parts, "advertisers", [*_STATE, "timezone"])
         rows = living_rows(self._parts, "campaigns", [*_STATE, *_WINDOW, "advertiser_id", "kind", "timezone"])
-        above = places_among(rows["advertiser_id"], advertisers["id"])
+        above = Ids(advertisers["id"]).places_of(rows["advertiser_id"])
         inherited_zones = advertisers["timezone"].take(pa.array(above, mask=above < 0))
         clock = self._clocks.in_zones(pc.coalesce(rows["timezone"], inherited_zones))
         met = _stopped(rows, "its campaign") | self._outside_window(rows, clock)
         met |= _inherited(_stopped(advertisers, "its advertiser"), above, 0)
         if "advertisers" in self._parts:
             met |= _missing(rows, above, "its advertiser")
-        kinds = places_among(rows["kind"], pa.chunked_array([CAMPAIGN_KINDS]))
+        kinds = Ids(pa.chunked_array([CAMPAIGN_KINDS])).places_of(rows["kind"])
         return _Owners(
-            rows["id"], met, clock, self._held_until(rows["advertiser_id"], "advertiser_id"), kinds
+            Ids(rows["id"]), met, clock, self._held_until(rows["advertiser_id"], "advertiser_id"), kinds
         )
 
     def _read_groups(self, number: int, bids: KeywordBids | None) -> tuple[_Owners, Values]:
         """Also gives whether each one's ads need an item."""
         columns = [*_STATE, *_WINDOW, "campaign_id", "default_bid_micros", "auto_match"]
         rows, campaigns = living_rows(self._parts, "ad_groups", columns, number), self._campaigns
-        above = places_among(rows["campaign_id"], campaigns.ids)
+        above = campaigns.ids.places_of(rows["campaign_id"])
         clock, kind = _inherited(campaigns.clock, above, NO_CLOCK), _inherited(campaigns.kind, above, -1)
         met = _stopped(rows, "its ad group") | self._outside_window(rows, clock)
         met |= _inherited(campaigns.obstacles, above, 0) | _missing(rows, above, "its campaign")
@@ -126,21 +126,19 @@ class AdCounter:
             met |= _without_bids(rows, kind, is_automatic, bids)
         held_until = _inherited(campaigns.held_until, above, NO_CLOCK)
         held_until = np.maximum(held_until, self._held_until(rows["campaign_id"], "campaign_id"))
-        return _Owners(rows["id"], met, clock, held_until, kind), (kind == _SEARCH) & is_automatic
+        return _Owners(Ids(rows["id"]), met, clock, held_until, kind), (kind == _SEARCH) & is_automatic
 
-    def _obstacles_of_ads(
-        self, ads: pa.Table, groups: _Owners, needs_item: Values, worthless: pa.ChunkedArray
-    ) -> Values:
-        above = places_among(ads["ad_group_id"], groups.ids)
-        item = places_among(ads["item_id"], self._items["id"])
+    def _obstacles_of_ads(self, ads: pa.Table, groups: _Owners, needs_item: Values, worthless: Ids) -> Values:
+        above = groups.ids.places_of(ads["ad_group_id"])
+        item = self._items.places_of(ads["item_id"])
         has_item = np.asarray(ads["item_id"].is_valid())
-        met: Values = _stopped(ads, "the ad") | _inherited(_stopped(self._items, "its item"), item, 0)
+        met: Values = _stopped(ads, "the ad") | _inherited(self._item_obstacles, item, 0)
         met |= _inherited(groups.obstacles, above, 0) | _missing(ads, above, "its ad group")
         met |= _BITS["its item is missing"] * (has_item & (item < 0))
         lacks_item = _inherited(needs_item, above, False) & ~has_item
         met |= _BITS["it is matched automatically and has no item"] * lacks_item
-        met |= _BITS["its quality is not above zero"] * (places_among(ads["id"], worthless) >= 0)
-        if len(self._holds):
+        met |= _BITS["its quality is not above zero"] * (worthless.places_of(ads["id"]) >= 0)
+        if self._holds:
             held_until = _inherited(groups.held_until, above, NO_CLOCK)
             for column, owner in (("id", "ad_id"), ("item_id", "item_id"), ("ad_group_id", "ad_group_id")):
                 held_until = np.maximum(held_until, self._held_until(ads[column], owner))
@@ -155,13 +153,24 @@ class AdCounter:
             )
         return pa.chunked_array(chunks, pa.string())
 
+    def _read_holds(self) -> dict[str, tuple[Ids, Values]]:
+        """For each kind of owner, those that are held, and when the last hold on each ends."""
+        owners = TABLES["holds"].owners
+        holds = living_rows(self._parts, "holds", ["active", "expires_at", *owners])
+        holds = holds.filter(holds["active"])
+        ends, found = self._clocks.ends(holds["expires_at"]), {}
+        for owner in owners:
+            if held := Ids(pa.chunked_array([holds[owner].drop_null().unique()])):
+                last = np.full(len(held) + 1, NO_CLOCK)  # The spare place is for the holds on other tables.
+                np.maximum.at(last, held.places_of(holds[owner]), ends)
+                found[owner] = held, last[:-1]
+        return found
+
     def _held_until(self, references: pa.ChunkedArray, owner: str) -> Values:
-        """When the last hold ends on the row that each one names."""
-        owners = self._holds[owner]
-        held = pa.chunked_array([owners.drop_null().unique()])
-        ends = np.full(len(held) + 1, NO_CLOCK)  # The spare place is for the holds on other tables.
-        np.maximum.at(ends, places_among(owners, held), self._clocks.ends(self._holds["expires_at"]))
-        return _inherited(ends[:-1], places_among(references, held), NO_CLOCK)
+        if owner not in self._holds:
+            return np.full(len(references), NO_CLOCK)
+        held, ends = self._holds[owner]
+        return _inherited(ends, held.places_of(references), NO_CLOCK)
 
     def _outside_window(self, rows: pa.Table, clock: Values) -> Values:
         has_ended = self._clocks.ends(rows["ends_at"]) <= clock

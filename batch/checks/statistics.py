@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from adindex.batch.checks.bids import BID_COLUMNS, count_bids, summarize_bids
-from adindex.batch.checks.living_rows import count_orphans, living_pieces, living_rows, places_among
+from adindex.batch.checks.living_rows import Ids, count_orphans, living_pieces, living_rows
 from adindex.batch.checks.obstacles import AdCounter, AdCounts, KeywordBids
 from adindex.core.store.reports import Measures
 from adindex.core.store.row_files import Rows
@@ -59,12 +59,12 @@ class Statistics:
 
     def _keyword_bids(self, number: int) -> KeywordBids:
         """Keywords are the largest table, so their orphans are counted in the same pass."""
-        groups = living_rows(self._rows, "ad_groups", ["id"], number)["id"]
+        groups = Ids(living_rows(self._rows, "ad_groups", ["id"], number)["id"])
         # A group has a flag for paused keywords, then those of KeywordBids. The last is any missing group.
         flags, orphans = np.zeros((len(groups) + 1, 4), np.bool_), 0
         columns = ["ad_group_id", "active", "bid_micros", "rejected"]
         for rows in living_pieces(self._rows, "keywords", columns, number):
-            places, bids = places_among(rows["ad_group_id"], groups), rows["bid_micros"]
+            places, bids = groups.places_of(rows["ad_group_id"]), rows["bid_micros"]
             if (is_missing := places < 0).any():
                 orphans += rows["rejected"].filter(is_missing).null_count
             flag = np.asarray(bids.is_valid()).view(np.uint8) + np.uint8(1)

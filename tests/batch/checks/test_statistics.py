@@ -1,7 +1,7 @@
 """A build's statistics, beside a plain walk from each ad up to its advertiser."""
 
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from zoneinfo import ZoneInfo
@@ -165,3 +165,17 @@ def test_statistics_equal_those_of_a_plain_walk(tmp_path, monkeypatch, shards, i
             assert statistics.orphans(table) == sum(is_orphan(table, row, living) for row in rows.values())
             assert statistics.has_active(table) == any(row["active"] for row in rows.values())
     assert len(seen) == 21
+
+
+def test_each_parent_is_read_once_however_many_pieces_name_it(tmp_path, monkeypatch):
+    read = Counter()
+
+    def counting(path, *options):
+        read[path.name] += 1
+        return read_pieces(path, *options, size=10)
+
+    monkeypatch.setattr(living_rows, "read_pieces", counting)
+    ads = [{"id": str(n), "ad_group_id": str(n), "deleted": False} for n in range(100)]
+    scores = [{"id": str(n), "deleted": False} for n in range(103)]
+    assert Statistics(write({"ads": ads, "scores": scores}, 2, tmp_path), None, 0).orphans("scores") == 3
+    assert [read[f"ads-{number}"] for number in range(3)] == [1, 1, 1]

@@ -86,19 +86,20 @@ def _add(arrays: Arrays, name: str, strings: Strings, only: Flags | None, table:
 
 def find_all(arrays: Arrays, name: str, strings: Strings, only: Flags | None = None) -> Ints:
     """Each string's symbol, or 0."""
+    return find_among(getattr(arrays, name), strings, only)
+
+
+def find_among(symbols: Symbols, strings: Strings, only: Flags | None = None) -> Ints:
     found = np.ones(len(strings), np.int64) if only is None else only.astype(np.int64)
-    _look_up_chunks(getattr(arrays, name), 0, chunks_of(strings)[1], found)
-    return found
-
-
-def find_among(strings: Strings, known: pa.ChunkedArray) -> Ints:
-    """Each string's place among distinct ones, from 1, or 0. Arrow takes half as long again."""
-    text, ends = _flatten_array(known.cast(pa.large_string()).combine_chunks())
-    symbols = Symbols(text.copy(), ends.astype(np.uint32), np.zeros(4 * len(ends), np.int32))
-    _rehash(symbols, np.arange(1, len(ends)), False)
-    found = np.ones(len(strings), np.int64)
     _look_up_chunks(symbols, 0, chunks_of(strings)[1], found)
     return found
+
+
+def as_symbols(distinct: pa.ChunkedArray) -> Symbols:
+    """For searches outside any index. Arrow would take half as long again, and hash them for each search."""
+    text, ends = _flatten_array(distinct.cast(pa.large_string()).combine_chunks())
+    symbols = Symbols(text.copy(), ends.astype(np.uint32), np.zeros(0, np.int32))
+    return with_table(symbols, len(ends), 4 * len(ends))
 
 
 def _look_up_chunks(symbols: Symbols, count: int, chunks: Iterator[_Chunk], found: Ints) -> int:
