@@ -104,6 +104,9 @@ class _Thread(driver.AIOKafkaConsumerThread):
         if self._consumer:
             await self._consumer._client.close()
 
+    def close(self) -> None:
+        """Left to `on_thread_stop`. Faust would do it from the other thread, which can crash uvloop."""
+
     def stay_in_group(self) -> None:
         """aiokafka leaves after a time with no fetch, and rejoins only at one, which needs partitions."""
         if self._consumer:

@@ -112,6 +112,27 @@ def test_a_stream_whose_every_consumer_stalls_is_stuck(kafka, tmp_path, monkeypa
         eventually(is_stream_stuck)
 
 
+def test_a_rebalance_during_a_stop_closes_the_client_on_its_own_thread(kafka, tmp_path, monkeypatch):
+    """From any other thread, that can crash uvloop."""
+    on_own_thread, close, stop = [], AIOKafkaClient.close, faust_app._App.stop
+
+    async def note_and_close(client):
+        on_own_thread.append(client._loop is asyncio.get_running_loop())
+        await close(client)
+
+    async def rebalance_and_stop(app):
+        app._on_rebalance_when_stopped()
+        await stop(app)
+
+    monkeypatch.setattr(AIOKafkaClient, "close", note_and_close)
+    monkeypatch.setattr(faust_app._App, "stop", rebalance_and_stop)
+    shop = Shop(tmp_path, f'[kafka]\nbrokers = "{kafka.address}"')
+    shop.build()
+    with shop.running("stream"):
+        shop.catch_up()
+    assert set(on_own_thread) == {True}
+
+
 def test_a_stream_that_waits_for_its_groups_coordinator_is_not_stuck(kafka, tmp_path, monkeypatch, caplog):
     async def find_none(*_):
         raise GroupCoordinatorNotAvailableError
