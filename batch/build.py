@@ -36,6 +36,7 @@ from adindex.core.errors import AdindexError, DamagedError
 from adindex.core.priority import give_way
 from adindex.core.progress import Progress, no_progress
 from adindex.core.store.manifest import Cutoff, History, Manifest, SnapshotRecord
+from adindex.core.store.row_files import with_own_cache
 from adindex.importer.snapshot.pipeline import Imported
 from adindex.importer.snapshot.reject_limit import TooManyRejectsError
 
@@ -112,7 +113,9 @@ def _attempt(
         won = pending.replace_scores(scores, won)
     # The indexing is one long chain of steps, and the review can use the moments when it leaves a core free.
     with ThreadPoolExecutor(1, initializer=give_way) as beside_indexing:
-        reviewing = beside_indexing.submit(review_build, work, latest, pending, imported)
+        reviewing = beside_indexing.submit(
+            review_build, work, latest, pending, imported, with_own_cache(pending.rows)
+        )
         beside_indexing.submit(record)
         pending.update_index(won)
     review = reviewing.result()

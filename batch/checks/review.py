@@ -34,10 +34,11 @@ class Review:
 
 
 def review_build(
-    work: Workspace, latest: Latest, pending: PendingVersion, imported: Imported[list[Path]]
+    work: Workspace, latest: Latest, pending: PendingVersion, imported: Imported[list[Path]], counted: Rows
 ) -> Review:
+    """`counted` is `pending.rows` with a cache of its own, since the indexing may drop theirs first."""
     work.progress(_STAGE, 0, 2)
-    statistics = Statistics(pending.rows, pending.mapping.timezone, work.deployment.now())
+    statistics = Statistics(counted, pending.mapping.timezone, work.deployment.now())
     servable, showable, obstacles = statistics.count_ads()
     measures = statistics.measures(servable)
     tables = {table: _report_table(table, imported, statistics) for table in imported.rows}

@@ -1,9 +1,13 @@
 import shutil
+import threading
 
 import msgspec
 import pyarrow.parquet as pq
 import pytest
 
+from adindex.batch.checks import review
+from adindex.batch.checks.statistics import Statistics
+from adindex.batch.pending_version import PendingVersion
 from adindex.core.errors import InputError, RefusedError
 from adindex.core.model.events import NO_ROW, Event
 from adindex.core.times import DAY, HOUR, MINUTE, now
@@ -45,6 +49,13 @@ def test_rows_that_are_too_many_for_memory_give_the_same_version(shop, monkeypat
     def has_read_rows():
         return any("/work/" in str(path) and str(path).endswith("keywords.parquet") for path in reads)
 
+    def count_after_indexing(*given):
+        assert indexed.wait(60)
+        return Statistics(*given)
+
+    indexed, update_index = threading.Event(), PendingVersion.update_index
+    monkeypatch.setattr(PendingVersion, "update_index", lambda *given: update_index(*given) or indexed.set())
+    monkeypatch.setattr(review, "Statistics", count_after_indexing)
     from_memory = build(shop)
     assert not has_read_rows() and from_memory[2]["keywords"] == (1, 120)
     monkeypatch.setattr(staging, "_MOST_CACHED_BYTES", 1_000)

@@ -34,6 +34,16 @@ def with_cached_rows(path: Path, rows: pa.Table | None) -> Path:
     return cached
 
 
+def with_own_cache(rows: Rows) -> Rows:
+    """The same paths, which keep their cached rows when the given ones forget them."""
+    return {
+        table: [
+            with_cached_rows(path, path.rows) if isinstance(path, _CachedPath) else path for path in paths
+        ]
+        for table, paths in rows.items()
+    }
+
+
 def forget_cached_rows(paths: Iterable[Path]) -> None:
     for path in paths:
         if isinstance(path, _CachedPath):
